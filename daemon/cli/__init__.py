@@ -1,0 +1,1 @@
+"""The command line. Modules import their work inside each command, so --help stays quick."""

@@ -1,0 +1,5 @@
+"""Looking after stored data."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Reference labels."""
+
+import typer
+
+app = typer.Typer()

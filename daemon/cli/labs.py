@@ -1,0 +1,5 @@
+"""Lab scores and HL7 history."""
+
+import typer
+
+app = typer.Typer()

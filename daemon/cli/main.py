@@ -1,0 +1,54 @@
+"""The `liverd` program."""
+
+import os
+import sys
+
+import typer
+
+from liverd.daemon.cli import (
+    data,
+    demo,
+    labels,
+    labs,
+    models,
+    operate,
+    preview,
+    pull,
+    replay,
+    scintigraphy,
+    train_labs,
+    train_ultrasound,
+    users,
+)
+from liverd.models.errors import InputError
+
+# Rich's help costs more than the rest of the start-up, and its tracebacks print local values.
+app = typer.Typer(
+    help="Grades fatty liver from ultrasound beside a PACS, and scores it from lab results.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+train = typer.Typer(no_args_is_help=True)
+for trainers in (train_ultrasound.app, train_labs.app, scintigraphy.train_app):
+    train.add_typer(trainers)
+for module in (demo, operate, preview, replay, pull, scintigraphy, data):
+    app.add_typer(module.app)
+for name, group, summary in (
+    ("train", train, "Train a model and write its bundle."),
+    ("labs", labs.app, "Score lab results, and import HL7 history."),
+    ("labels", labels.app, "Import, review and export reference labels."),
+    ("models", models.app, "List, compare, promote and roll back models."),
+    ("users", users.app, "Manage console accounts."),
+):
+    app.add_typer(group, name=name, help=summary, no_args_is_help=True)
+
+
+def main() -> None:
+    # Whatever liverd writes may hold patient data.
+    os.umask(0o077)
+    try:
+        app()
+    except InputError as error:
+        sys.exit(f"liverd: {error}")

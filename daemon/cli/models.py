@@ -1,0 +1,5 @@
+"""Listing, comparing and promoting models."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Setting up, running and checking the daemon."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,29 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from liverd.config.settings import Settings
+
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option("--config", envvar="LIVERD_CONFIG", help="The settings file. /etc/liverd/liverd.toml by default."),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
+
+
+def site_settings(config: Path | None) -> "Settings":
+    """For commands that work on the daemon's state."""
+    from liverd.config.loading import DEFAULT_PATH, load_settings
+
+    return load_settings(config or DEFAULT_PATH)
+
+
+def offline_settings(config: Path | None) -> "Settings":
+    """For commands that also work where no daemon is installed."""
+    from liverd.config.settings import Settings
+
+    return site_settings(config) if config else Settings()

@@ -1,0 +1,5 @@
+"""Seeing what cleaning does to an image."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Fetching studies from an archive."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Grading stored studies."""
+
+import typer
+
+app = typer.Typer()

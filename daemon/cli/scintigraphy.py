@@ -1,0 +1,6 @@
+"""The scintiscan network."""
+
+import typer
+
+app = typer.Typer()
+train_app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Training the lab models."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Training and comparing ultrasound models."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Console accounts."""
+
+import typer
+
+app = typer.Typer()

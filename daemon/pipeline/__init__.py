@@ -1,0 +1,1 @@
+"""From stored images to results and reports."""

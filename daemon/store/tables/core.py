@@ -1,0 +1,203 @@
+"""Exams, their images, results and reports, and the outbox."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Date,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+from liverd.daemon.store.tables.base import metadata, one_of, owner, row_id
+
+exams = Table(
+    "exams",
+    metadata,
+    row_id(),
+    Column("study_uid", Text, nullable=False),
+    # Empty, never null, where the images lack them.
+    Column("patient_id", Text, nullable=False, index=True),
+    Column("issuer", Text, nullable=False),
+    Column("accession", Text, nullable=False, index=True),
+    Column("patient_name", Text, nullable=False),
+    Column("sex", Text, nullable=False),
+    Column("scanner", Text, nullable=False),
+    Column("birth_date", Date),
+    Column("study_date", Date),
+    Column("weight_kg", Double),
+    Column("height_cm", Double),
+    # Patient and study attributes in the DICOM JSON model, for the reports.
+    Column("identity", JSON, nullable=False),
+    # Pulled exams feed training and never cause reports.
+    Column("origin", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("hold_reason", Text),
+    # Rises with every change that can alter the result.
+    Column("revision", Integer, nullable=False),
+    Column("quiet_until", Double, nullable=False),
+    Column("received_at", Double, nullable=False, index=True),
+    Column("changed_at", Double, nullable=False, index=True),
+    # When a person could first have seen liverd's grade: in the PACS or in the console.
+    Column("grade_visible_at", Double),
+    UniqueConstraint("study_uid", "patient_id", "issuer"),
+    Index(None, "state", "origin", "quiet_until"),
+    one_of("origin", "live", "pulled"),
+    one_of("state", "open", "held", "done"),
+    sqlite_autoincrement=True,
+)
+
+images = Table(
+    "images",
+    metadata,
+    row_id(),
+    owner("exam_id", "exams"),
+    Column("sop_instance_uid", Text, nullable=False),
+    Column("sop_class_uid", Text, nullable=False),
+    Column("series_uid", Text, nullable=False),
+    Column("series_number", BigInteger),
+    Column("instance_number", BigInteger),
+    Column("frame_count", BigInteger, nullable=False),
+    Column("digest", Text, nullable=False),
+    # A name in the spool, or null once retention has removed the pixels.
+    Column("file", Text, index=True),
+    Column("size", BigInteger, nullable=False),
+    # A conflict is other content under a known UID. It is kept and flagged, and never used.
+    Column("state", Text, nullable=False),
+    Column("attempts", Integer, nullable=False, default=0),
+    Column("received_at", Double, nullable=False),
+    UniqueConstraint("sop_instance_uid", "digest"),
+    Index(None, "state", "exam_id"),
+    one_of("state", "received", "analysed", "conflict"),
+    sqlite_autoincrement=True,
+)
+
+# Apart from `images`, so that scans of that table stay short. A row outlives the image's pixels.
+analyses = Table(
+    "analyses",
+    metadata,
+    owner("image_id", "images"),
+    # Features are comparable only under one key: the same encoder and preprocessing.
+    Column("feature_key", Text, nullable=False),
+    Column("set_aside", Text),
+    Column("frames", JSON, nullable=False),
+    Column("features", LargeBinary),
+    UniqueConstraint("image_id", "feature_key"),
+)
+
+results = Table(
+    "results",
+    metadata,
+    row_id(),
+    owner("exam_id", "exams"),
+    Column("version", Integer, nullable=False),
+    Column("current", Boolean, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("reason", Text),
+    Column("model_id", Text, nullable=False),
+    # The likeliest class, and the prediction set joined by commas.
+    Column("top_class", Text),
+    Column("prediction_set", Text),
+    Column("novelty", Double),
+    Column("signature", JSON, nullable=False),
+    # The fields of `Grading`, and of each `SourceImage`.
+    Column("grading", JSON, nullable=False),
+    Column("images", JSON, nullable=False),
+    Column("lab_sentences", JSON, nullable=False),
+    Column("created_at", Double, nullable=False, index=True),
+    UniqueConstraint("exam_id", "version"),
+    Index(None, "current", "status", "reason"),
+    one_of("status", "assessed", "not_assessed", "failed"),
+    sqlite_autoincrement=True,
+)
+
+# Encoded once, so every retry sends the same bytes under the same UID.
+reports = Table(
+    "reports",
+    metadata,
+    row_id(),
+    # Null for an HL7 score message, which belongs to a patient alone.
+    owner("result_id", "results", nullable=True),
+    Column("patient_id", Text, nullable=False, index=True),
+    Column("issuer", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    # The SOP Instance UID, or the HL7 control id.
+    Column("uid", Text, nullable=False, unique=True),
+    Column("sop_class_uid", Text),
+    Column("series_uid", Text),
+    Column("created_at", Double, nullable=False),
+    Column("content", LargeBinary, nullable=False),
+    one_of("kind", "coded", "text", "summary", "hl7"),
+    sqlite_autoincrement=True,
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    row_id(),
+    owner("report_id", "reports"),
+    Column("destination", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("next_attempt_at", Double, nullable=False),
+    Column("last_error", Text),
+    Column("queued_at", Double, nullable=False),
+    Column("delivered_at", Double),
+    UniqueConstraint("report_id", "destination"),
+    Index(None, "state", "destination", "next_attempt_at"),
+    one_of("state", "waiting", "delivered"),
+    sqlite_autoincrement=True,
+)
+
+delivery_attempts = Table(
+    "delivery_attempts",
+    metadata,
+    row_id(),
+    owner("outbox_id", "outbox"),
+    Column("at", Double, nullable=False),
+    # Null for a success.
+    Column("error", Text),
+)
+
+# Studies that `liverd pull` asked for by C-MOVE, so that the listener can tell them from forwarded ones.
+pull_requests = Table(
+    "pull_requests",
+    metadata,
+    Column("study_uid", Text, primary_key=True),
+    Column("requested_at", Double, nullable=False),
+    Column("finished_at", Double),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    row_id(),
+    Column("at", Double, nullable=False, index=True),
+    Column("actor", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("patient_id", Text, index=True),
+    Column("issuer", Text),
+    Column("detail", Text, nullable=False),
+)
+
+# Running totals of events that leave no other row, such as rejected associations.
+counters = Table(
+    "counters",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", BigInteger, nullable=False),
+)
+
+# Facts about this installation, such as its device UID.
+facts = Table(
+    "facts",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)

@@ -1,0 +1,1 @@
+"""Reference labels and their review queue."""

@@ -1,0 +1,1 @@
+"""HL7 messages, observations and lab scores."""

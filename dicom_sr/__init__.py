@@ -1,0 +1,1 @@
+"""Results in, DICOM datasets out. No I/O."""

@@ -1,0 +1,65 @@
+"""Everything that an exam's reports say, as plain values."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from liverd.models.ultrasound.results import Grading, SetAside
+
+
+class ReportKind(StrEnum):
+    CODED = "coded"
+    TEXT = "text"
+    SUMMARY = "summary"
+
+
+@dataclass(frozen=True)
+class SourceImage:
+    sop_class_uid: str
+    sop_instance_uid: str
+    series_uid: str
+    series_number: int | None
+    instance_number: int | None
+    frame_count: int
+    # None for an image that was used.
+    set_aside: SetAside | None = None
+    # The image's share of the result.
+    weight: float = 0.0
+    # Its most telling frame, counted from 1, and the fan there as (x, y) corners. Empty where no fan was found.
+    frame: int = 1
+    outline: tuple[tuple[float, float], ...] = ()
+
+
+@dataclass(frozen=True)
+class ModelSummary:
+    id: str
+    trained_on: str
+    alpha: float
+
+
+@dataclass(frozen=True)
+class ReportReference:
+    kind: ReportKind
+    sop_class_uid: str
+    sop_instance_uid: str
+    series_uid: str
+    created: datetime
+
+
+@dataclass(frozen=True)
+class ExamReport:
+    # The patient and study attributes of a source image, in the DICOM JSON model. Any may be missing or invalid.
+    identity: dict[str, Any]
+    images: tuple[SourceImage, ...]
+    grading: Grading
+    model: ModelSummary
+    # Local time, with its zone.
+    created: datetime
+    device_uid: str
+    software_version: str
+    # 1 for an exam's first report.
+    version: int = 1
+    replaces: tuple[ReportReference, ...] = ()
+    # Whole sentences, one for each lab score.
+    lab_sentences: tuple[str, ...] = ()

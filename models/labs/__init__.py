@@ -1,0 +1,1 @@
+"""Scores from blood tests and body measures."""

@@ -1,0 +1,1 @@
+"""Diagnosis from five liver scintiscan readings."""

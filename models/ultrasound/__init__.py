@@ -1,0 +1,1 @@
+"""Grading fatty liver from B-mode frames."""

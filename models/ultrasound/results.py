@@ -1,0 +1,77 @@
+"""What grading says about an exam. Plain values, so any process can hold them without torch or numpy."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+GRADES = ("normal", "mild", "moderate", "severe")
+TASKS = {
+    2: ("normal", "steatosis"),
+    3: ("normal", "mild", "moderate_or_severe"),
+    4: GRADES,
+}
+
+
+def class_of_grade(grade: int, class_count: int) -> int:
+    """Coarser tasks join the highest grades."""
+    return min(grade, class_count - 1)
+
+
+def grade_of_fat_percent(fat_percent: float) -> int:
+    """The histological grades: under 5% of cells, to 33%, to 66%, and above."""
+    return (fat_percent >= 5) + (fat_percent > 33) + (fat_percent > 66)
+
+
+class Status(StrEnum):
+    ASSESSED = "assessed"
+    NOT_ASSESSED = "not_assessed"
+    FAILED = "failed"
+
+
+class Reason(StrEnum):
+    """Why an exam has no grade."""
+
+    NO_LIVER_VIEW = "no_liver_view"
+    UNFAMILIAR_SCANNER = "unfamiliar_scanner"
+    UNREADABLE = "unreadable"
+    IDENTITY_CONFLICT = "identity_conflict"
+    TOO_MANY_IMAGES = "too_many_images"
+    PROCESSING_ERROR = "processing_error"
+
+
+class SetAside(StrEnum):
+    """Why an image or a frame was not used."""
+
+    DOPPLER = "doppler"
+    M_MODE = "m_mode"
+    SPLIT_SCREEN = "split_screen"
+    EMPTY = "empty"
+    NOT_LIVER = "not_liver"
+    UNFAMILIAR = "unfamiliar"
+    UNREADABLE = "unreadable"
+    TOO_LARGE = "too_large"
+
+
+@dataclass(frozen=True)
+class FatEstimate:
+    percent: float
+    interval: tuple[float, float]
+    scale: str
+
+
+@dataclass(frozen=True)
+class Grading:
+    status: Status
+    reason: Reason | None = None
+    # In the order of the task's classes.
+    probabilities: dict[str, float] | None = None
+    prediction_set: tuple[str, ...] | None = None
+    fat: FatEstimate | None = None
+    # One entry for each frame given, in the same order. Weights sum to 1 over the frames used.
+    frame_weights: tuple[float, ...] = ()
+    frame_set_aside: tuple[SetAside | None, ...] = ()
+    # Distance from the training data, where 1 is the limit of what counts as familiar.
+    novelty: float | None = None
+    # A few appearance figures of the liver frames, comparable across exams and models, for watching drift.
+    signature: tuple[float, ...] = field(default=())
+    # The very frames were in the training set, under whatever patient id.
+    seen_in_training: bool = False
