@@ -1,0 +1,1 @@
+"""Getting stored reports to their destinations."""

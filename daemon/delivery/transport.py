@@ -1,0 +1,17 @@
+"""What the outbox needs from a protocol.
+
+A transport is a context manager that connects to a peer and gives a `Send`.
+"""
+
+from collections.abc import Callable
+
+# Returns once the peer has confirmed one encoded report.
+Send = Callable[[bytes], None]
+
+
+class Unreachable(Exception):
+    """The peer can't be used now. The message is stored and logged, so it never holds patient data."""
+
+
+class Refused(Exception):
+    """The peer is there, but would not take this report. The message never holds patient data."""
