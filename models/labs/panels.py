@@ -1,0 +1,109 @@
+"""Many patients' values as columns, with the values that follow from others filled in."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+Columns = Mapping[str, Any]
+
+ADULT_AGE = 18
+# Columns that hold the same quantity. The first that a patient has is used.
+STAND_INS = {
+    "triglycerides_mg_dl": "triglycerides_fasting_mg_dl",
+    "cholesterol_total_mg_dl": "cholesterol_serum_mg_dl",
+    "glucose_serum_mg_dl": "glucose_fasting_mg_dl",
+}
+FACTS = ("age_y", "female", "diabetes", "prediabetes", "pregnant")
+_WORDS = {
+    "age_y": "age",
+    "female": "sex",
+    "bmi_kg_m2": "BMI",
+    "hba1c_pct": "HbA1c",
+    "hscrp_mg_l": "CRP",
+    "sbp_mmhg": "systolic pressure",
+    "dbp_mmhg": "diastolic pressure",
+    "bun_mg_dl": "urea nitrogen",
+    "wbc_1e9_l": "white cells",
+    "rbc_1e12_l": "red cells",
+    "uric_acid_mg_dl": "uric acid",
+    "total_protein_g_dl": "total protein",
+    "glucose_fasting_mg_dl": "fasting glucose",
+    "urine_acr_mg_g": "urine albumin/creatinine",
+}
+_ACRONYMS = {"alt", "ast", "ggt", "alp", "ldh", "ck", "hdl", "ldl", "mcv", "mch", "mchc", "rdw", "mpv"}
+
+
+def input_words(column: str) -> str:
+    """A column's name as it reads in a sentence."""
+    stem = column.split("_")[0]
+    return _WORDS.get(column) or (stem.upper() if stem in _ACRONYMS else stem)
+
+
+def listed(words: Sequence[str]) -> str:
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def patterns(flags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct rows of a boolean matrix, and each row's place among them."""
+    packed = np.ascontiguousarray(np.packbits(flags, axis=1))
+    _, first, place = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_inverse=True)
+    return flags[first], place
+
+
+class Panels:
+    """`panels[name]` is a float column with NaN for unknown, whether or not the caller gave it."""
+
+    def __init__(self, columns: Columns) -> None:
+        self._given = columns
+        self.size = len(next(iter(columns.values()), ()))
+        self._cache: dict[str, np.ndarray] = {}
+
+    def given(self, name: str) -> np.ndarray:
+        if name not in self._given:
+            return np.full(self.size, np.nan)
+        values = np.asarray(self._given[name], dtype=float)
+        # No measurement here can be negative, and a zero is an empty cell in disguise.
+        usable = np.isfinite(values) & (values >= 0 if name in FACTS else values > 0)
+        return np.where(usable, values, np.nan)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._cache:
+            values = self.given(name)
+            if name == "bmi_kg_m2":
+                values = np.where(np.isnan(values), self["weight_kg"] / (self["height_cm"] / 100) ** 2, values)
+            elif name in STAND_INS:
+                values = np.where(np.isnan(values), self.given(STAND_INS[name]), values)
+            self._cache[name] = values
+        return self._cache[name]
+
+    def matrix(self, names: Iterable[str]) -> np.ndarray:
+        return np.column_stack([self[name] for name in names])
+
+    def sources(self, names: Sequence[str], used: np.ndarray | None = None) -> list[tuple[str, ...]]:
+        """For each patient, the caller's columns behind those of `names` that are known (and `used`)."""
+        flags: dict[str, np.ndarray] = {}
+        for index, name in enumerate(names):
+            known = ~np.isnan(self[name]) if used is None else used[:, index] & ~np.isnan(self[name])
+            direct = ~np.isnan(self.given(name))
+            others = ("weight_kg", "height_cm") if name == "bmi_kg_m2" else (STAND_INS.get(name, name),)
+            for source, where in ((name, known & direct), *((other, known & ~direct) for other in others)):
+                flags[source] = flags.get(source, False) | where
+        distinct, place = patterns(np.column_stack(list(flags.values())))
+        tuples = [tuple(name for name, flag in zip(flags, row, strict=True) if flag) for row in distinct.tolist()]
+        return [tuples[index] for index in place.tolist()]
+
+    def no_reasons(self) -> np.ndarray:
+        return np.full(self.size, None, dtype=object)
+
+    def lacking(self, names: Sequence[str]) -> np.ndarray:
+        """For each patient, None or a sentence naming which of `names` are unknown."""
+        distinct, place = patterns(np.isnan(self.matrix(names)))
+        missing = [[input_words(name) for name, gap in zip(names, row, strict=True) if gap] for row in distinct]
+        return np.array([f"Missing: {listed(words)}." if words else None for words in missing], dtype=object)[place]
+
+    def exclude_population(self, reasons: np.ndarray) -> np.ndarray:
+        """Nothing else about a child or a pregnant patient matters, so these reasons replace any other."""
+        reasons[self["pregnant"] == 1] = "Not validated in pregnancy."
+        reasons[self["age_y"] < ADULT_AGE] = f"Validated for adults only, and the patient is under {ADULT_AGE}."
+        return reasons
