@@ -130,11 +130,3 @@ _TABLE = (
 
 ANALYTES: dict[str, Analyte] = {analyte.name: analyte for analyte in _TABLE}
 BY_LOINC: dict[str, Analyte] = {code: analyte for analyte in _TABLE for code in analyte.loinc}
-
-# Where the first is missing, the second is the same quantity and may take its place. Fasting values have no stand-in.
-STAND_INS = {
-    "triglycerides_mg_dl": "triglycerides_fasting_mg_dl",
-    "glucose_serum_mg_dl": "glucose_fasting_mg_dl",
-    "cholesterol_total_mg_dl": "cholesterol_serum_mg_dl",
-    "cholesterol_serum_mg_dl": "cholesterol_total_mg_dl",
-}

@@ -1,0 +1,1 @@
+"""Lab results: stored, combined per patient and scored."""
