@@ -1,0 +1,1 @@
+"""Simulated and public exams as DICOM, for the demo, the benchmarks and the tests."""

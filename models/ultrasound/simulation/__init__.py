@@ -1,0 +1,1 @@
+"""Simulated B-mode screens, for the demo and for tests. Nothing measured on them is clinical accuracy."""
