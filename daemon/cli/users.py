@@ -1,5 +1,81 @@
 """Console accounts."""
 
+import json
+import sys
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from liverd.daemon.cli.options import ConfigOption, JsonOption, site_settings
+
+if TYPE_CHECKING:
+    from liverd.daemon.store.database import Database
+
 app = typer.Typer()
+
+NameArgument = Annotated[str, typer.Argument(help="The user's name. Letter case does not matter.")]
+
+
+@app.command()
+def add(name: NameArgument, config: ConfigOption = None) -> None:
+    """Create an account. The password is asked for, or read from a pipe."""
+    from liverd.daemon.console.accounts import add_user
+    from liverd.daemon.store.audit import shell_user
+
+    with _database(config) as database:
+        add_user(database, name, _new_password(), shell_user())
+    typer.echo(f"{name} can now sign in to the console.")
+
+
+@app.command()
+def passwd(name: NameArgument, config: ConfigOption = None) -> None:
+    """Set a new password, and end the user's sessions."""
+    from liverd.daemon.console.accounts import set_password
+    from liverd.daemon.store.audit import shell_user
+
+    with _database(config) as database:
+        set_password(database, name, _new_password(), shell_user())
+    typer.echo(f"Changed the password of {name}.")
+
+
+@app.command()
+def remove(name: NameArgument, config: ConfigOption = None) -> None:
+    """Delete an account, and end its sessions. Its audit records stay."""
+    from liverd.daemon.console.accounts import remove_user
+    from liverd.daemon.store.audit import shell_user
+
+    with _database(config) as database:
+        remove_user(database, name, shell_user())
+    typer.echo(f"Removed {name}.")
+
+
+@app.command("list")
+def list_accounts(config: ConfigOption = None, as_json: JsonOption = False) -> None:
+    """Show the accounts, and when each last signed in."""
+    from liverd.daemon.console.accounts import list_users
+
+    with _database(config) as database, database.read() as connection:
+        users = list_users(connection)
+    for user in users:
+        last = user.signed_in_at and datetime.fromtimestamp(user.signed_in_at).astimezone().isoformat("T", "seconds")
+        if as_json:
+            typer.echo(json.dumps({"name": user.name, "last_signed_in": last}))
+        else:
+            typer.echo(f"{user.name:<24} {f'last signed in {last}' if last else 'never signed in'}")
+    if not users and not as_json:
+        typer.echo("There are no accounts. `liverd users add NAME` creates one.")
+
+
+def _database(config: Path | None) -> "closing[Database]":
+    from liverd.daemon.store.database import open_database
+
+    return closing(open_database(site_settings(config)))
+
+
+def _new_password() -> str:
+    if sys.stdin.isatty():
+        return typer.prompt("Password", hide_input=True, confirmation_prompt=True)
+    return sys.stdin.readline().rstrip("\r\n")
