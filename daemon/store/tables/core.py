@@ -41,6 +41,8 @@ exams = Table(
     Column("hold_reason", Text),
     # Rises with every change that can alter the result.
     Column("revision", Integer, nullable=False),
+    # False when only the lab values changed, so that the grade stands as it was reported.
+    Column("regrade", Boolean, nullable=False, default=False),
     Column("quiet_until", Double, nullable=False),
     Column("received_at", Double, nullable=False, index=True),
     Column("changed_at", Double, nullable=False, index=True),
@@ -70,10 +72,12 @@ images = Table(
     Column("size", BigInteger, nullable=False),
     # A conflict is other content under a known UID. It is kept and flagged, and never used.
     Column("state", Text, nullable=False),
+    # Live images are analysed before pulled ones.
+    Column("urgent", Boolean, nullable=False, default=True),
     Column("attempts", Integer, nullable=False, default=0),
     Column("received_at", Double, nullable=False),
-    UniqueConstraint("sop_instance_uid", "digest"),
-    Index(None, "state", "exam_id"),
+    UniqueConstraint("sop_instance_uid", "exam_id", "digest"),
+    Index(None, "state", "urgent", "exam_id"),
     one_of("state", "received", "analysed", "conflict"),
     sqlite_autoincrement=True,
 )
@@ -101,6 +105,8 @@ results = Table(
     Column("status", Text, nullable=False),
     Column("reason", Text),
     Column("model_id", Text, nullable=False),
+    # The fields of `ModelSummary`, so that an amended report can still describe a retired model.
+    Column("model", JSON, nullable=False, default=dict),
     # The likeliest class, and the prediction set joined by commas.
     Column("top_class", Text),
     Column("prediction_set", Text),

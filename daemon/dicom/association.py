@@ -1,0 +1,63 @@
+"""Calling a DICOM peer."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from pynetdicom import AE, Association, evt
+from pynetdicom.presentation import PresentationContext
+
+from liverd.config.settings import Peer
+from liverd.daemon.delivery.transport import Unreachable
+from liverd.daemon.dicom.tuning import MAX_PDU_BYTES, tune_requestor
+from liverd.daemon.logs import describe
+from liverd.daemon.tls import client_context
+
+
+@contextmanager
+def associate(
+    peer: Peer, calling_ae_title: str, contexts: Sequence[PresentationContext], **options: Any
+) -> Iterator[Association]:
+    """Raise `Unreachable` with the cause unless the peer accepts a context. Options go to `AE.associate`."""
+    assert peer.host and peer.port and peer.ae_title
+    entity = AE(calling_ae_title)
+    entity.connection_timeout = entity.acse_timeout = entity.dimse_timeout = peer.timeout_seconds
+    entity.network_timeout = None
+    connected = []
+
+    def on_connect(event: evt.Event) -> None:
+        connected.append(True)
+        tune_requestor(event.assoc, peer.timeout_seconds)
+
+    try:
+        association = entity.associate(
+            peer.host,
+            peer.port,
+            contexts=list(contexts),
+            ae_title=peer.ae_title,
+            max_pdu=MAX_PDU_BYTES,
+            tls_args=(client_context(peer.tls), peer.host) if peer.tls else None,
+            evt_handlers=[(evt.EVT_CONN_OPEN, on_connect), *options.pop("evt_handlers", [])],
+            **options,
+        )
+    except OSError as error:
+        raise Unreachable(f"Can't find {peer.host}: {describe(error)}") from error
+    if not association.is_established:
+        raise Unreachable(_cause(peer, association, bool(connected)))
+    try:
+        yield association
+    except BaseException:
+        association.abort()
+        raise
+    association.release()
+
+
+def _cause(peer: Peer, association: Association, connected: bool) -> str:
+    address, answer = f"{peer.host}:{peer.port}", association.acceptor.primitive
+    if not connected:
+        return f"Can't connect to {address}" + (", or the TLS handshake failed" if peer.tls else "")
+    if association.is_rejected and answer:
+        return f"{address} rejected the association: {answer.reason_str}"
+    if association.rejected_contexts:
+        return f"{address} accepts none of the SOP classes offered"
+    return f"{address} aborted the association, or did not answer in {peer.timeout_seconds:g} s"

@@ -1,0 +1,43 @@
+"""The SOP classes and transfer syntaxes that liverd takes."""
+
+from pydicom import uid
+from pydicom.uid import UID
+
+ULTRASOUND_CLASSES = (
+    uid.UltrasoundImageStorage,
+    uid.UltrasoundMultiFrameImageStorage,
+    UID("1.2.840.10008.5.1.4.1.1.6"),
+    UID("1.2.840.10008.5.1.4.1.1.3"),
+)
+CAPTURE_CLASSES = (
+    uid.SecondaryCaptureImageStorage,
+    uid.MultiFrameGrayscaleByteSecondaryCaptureImageStorage,
+    uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage,
+    uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
+)
+IMAGE_CLASSES = ULTRASOUND_CLASSES + CAPTURE_CLASSES
+
+LOSSLESS_SYNTAXES = (
+    uid.ExplicitVRLittleEndian,
+    uid.ImplicitVRLittleEndian,
+    uid.ExplicitVRBigEndian,
+    uid.DeflatedExplicitVRLittleEndian,
+    uid.RLELossless,
+    uid.JPEGLosslessSV1,
+    uid.JPEGLossless,
+    uid.JPEGLSLossless,
+    uid.JPEG2000Lossless,
+    uid.HTJ2KLossless,
+    uid.HTJ2KLosslessRPCL,
+)
+LOSSY_SYNTAXES = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K)
+# A rejected context makes some senders give up on the whole study, so video is taken as a last choice.
+VIDEO_SYNTAXES = tuple(uid.MPEGTransferSyntaxes)
+
+
+def choose_syntax(offered: list[UID]) -> UID | None:
+    """The sender's first choice that loses nothing. A sender only offers one when it has or can make it."""
+    for group in (LOSSLESS_SYNTAXES, LOSSY_SYNTAXES, VIDEO_SYNTAXES):
+        if chosen := next((syntax for syntax in offered if syntax in group), None):
+            return chosen
+    return None

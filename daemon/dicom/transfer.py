@@ -1,0 +1,80 @@
+"""One object on its way from the socket to the spool."""
+
+from io import BytesIO
+from typing import Any
+
+from pynetdicom import Association
+from pynetdicom.dimse_messages import DIMSEMessage
+from pynetdicom.dsutils import create_file_meta, encode_file_meta
+
+from liverd.daemon.clock import steady_time
+from liverd.daemon.dicom.classes import IMAGE_CLASSES
+from liverd.daemon.dicom.header import BadHeader, read_header
+from liverd.daemon.store.intake import Intake, Origin, Outcome, OverLimit
+from liverd.daemon.store.spool import SpoolFile
+
+_PREAMBLE = bytes(128) + b"DICM"
+
+
+class Transfer(BytesIO):
+    """pynetdicom writes the data set here. After a fault the rest is dropped, so the sender still gets a status."""
+
+    def __init__(self, intake: Intake, association: Association, message: DIMSEMessage) -> None:
+        super().__init__()
+        self.started = steady_time()
+        self._intake, self._association, self._message = intake, association, message
+        self._file: SpoolFile | None = None
+        self._fault: Exception | None = None
+        self._study_uid: str | None = None
+
+    @property
+    def _is_image(self) -> bool:
+        return self._message.command_set.get("AffectedSOPClassUID") in IMAGE_CLASSES
+
+    def write(self, data: Any) -> int:
+        if self._fault is None and (self._file or self._is_image):
+            try:
+                self._file = self._file or self._intake.begin(self._file_header())
+                self._intake.append(self._file, data)
+            except (OSError, OverLimit, BadHeader) as fault:
+                self._fault = fault
+                self.abandon()
+        return len(data)
+
+    def finish(self, origin: Origin) -> Outcome:
+        if self._fault:
+            raise self._fault
+        file, self._file = self._file, None
+        if file is None and self._is_image:
+            raise BadHeader("The request has no data set")
+        return self._intake.admit(file, origin) if file else Outcome.IGNORED
+
+    def abandon(self) -> None:
+        file, self._file = self._file, None
+        if file:
+            file.discard()
+
+    def holds(self, study_uid: str, deadline: float) -> bool:
+        """Whether an exam must wait for this object. Until its study is known, any exam that it overtook waits."""
+        if self._study_uid is None and (file := self._file):
+            try:
+                header = read_header(file.path)
+                # The series follows the study, so its presence shows that the study's UID is whole.
+                self._study_uid = header.exam.study_uid if header.series_uid else None
+            except (OSError, BadHeader):
+                pass
+        if self._study_uid is not None:
+            return self._study_uid == study_uid
+        return self.started <= deadline and self._is_image
+
+    def _file_header(self) -> bytes:
+        command, context_id = self._message.command_set, self._message.context_id
+        context = next((item for item in self._association.accepted_contexts if item.context_id == context_id), None)
+        if context is None or not command.get("AffectedSOPInstanceUID"):
+            raise BadHeader("The request has no accepted context or no SOP Instance UID")
+        meta = create_file_meta(
+            sop_class_uid=command.AffectedSOPClassUID,
+            sop_instance_uid=command.AffectedSOPInstanceUID,
+            transfer_syntax=context.transfer_syntax[0],
+        )
+        return _PREAMBLE + encode_file_meta(meta)

@@ -1,0 +1,133 @@
+"""Changes to pynetdicom's plumbing. Everything that leans on its internals is here.
+
+As it comes, each connection polls in two threads every millisecond, reads 4 KB at a time, believes any PDU length,
+and holds a whole object in memory. These subclasses sleep until there is work, and stream objects to a sink.
+"""
+
+import os
+import queue
+import select
+import socket
+import ssl
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from io import BytesIO
+from typing import Any
+
+from pynetdicom import Association, _config
+from pynetdicom.dimse import DIMSEServiceProvider
+from pynetdicom.dimse_messages import DIMSEMessage
+from pynetdicom.pdu_primitives import P_DATA
+from pynetdicom.transport import AssociationSocket
+
+MAX_PDU_BYTES = 2**20
+# Some senders overshoot the length that was agreed.
+_TOLERATED_PDU_BYTES = 4 * MAX_PDU_BYTES
+_MAX_COMMAND_BYTES = 2**16
+_MAX_UNANSWERED_REQUESTS = 16
+_TIMER_CHECK_SECONDS = 0.25
+
+_config.LOG_HANDLER_LEVEL = "none"
+_config.LOG_REQUEST_IDENTIFIERS = _config.LOG_RESPONSE_IDENTIFIERS = False
+# Scanners send UIDs that are too long and titles with control characters. Neither does harm, and neither is rewritten.
+_config.VALIDATORS["UI"] = _config.VALIDATORS["AE"] = lambda _value: (True, "")
+_config.CODECS = ("ascii", "latin-1")
+
+
+class _WakingQueue(queue.Queue[Any]):
+    def __init__(self, wake: Callable[[], None]) -> None:
+        super().__init__()
+        self._wake = wake
+
+    def put(self, item: Any, block: bool = True, timeout: float | None = None) -> None:
+        super().put(item, block, timeout)
+        self._wake()
+
+
+class BulkSocket(AssociationSocket):
+    """Reads a PDU whole, and never waits out a delayed acknowledgement."""
+
+    def recv(self, nr_bytes: int) -> bytearray:
+        if nr_bytes > _TOLERATED_PDU_BYTES or self.socket is None:
+            raise OSError("The PDU is too long, or the connection is closed")
+        connection, buffer, filled = self.socket, bytearray(nr_bytes), 0
+        with memoryview(buffer) as view:
+            while filled < nr_bytes:
+                # A peer that leaves Nagle's algorithm on would otherwise stall 40 ms on each message.
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+                if not (received := connection.recv_into(view[filled:])):
+                    break
+                filled += received
+        return buffer if filled == nr_bytes else buffer[:filled]
+
+
+class _SleepingSocket(BulkSocket):
+    wakeup: int
+
+    @property
+    def ready(self) -> bool:
+        connection = self.socket
+        if connection is None or connection.fileno() < 0:
+            return False
+        if isinstance(connection, ssl.SSLSocket) and connection.pending():
+            return True
+        dul = self.assoc.dul
+        is_busy = dul.state_machine.current_state in ("Sta1", "Sta13") or not dul.event_queue.empty()
+        poller = select.poll()
+        poller.register(connection, select.POLLIN)
+        poller.register(self.wakeup, select.POLLIN)
+        signalled = dict(poller.poll(0 if is_busy else _TIMER_CHECK_SECONDS * 1000))
+        if signalled.pop(self.wakeup, None):
+            with suppress(BlockingIOError):
+                os.eventfd_read(self.wakeup)
+        return bool(signalled)
+
+
+class _StreamingDimse(DIMSEServiceProvider):
+    def __init__(self, association: Association, new_sink: Callable[[DIMSEMessage], BytesIO]) -> None:
+        super().__init__(association)
+        self.work = threading.Event()
+        self.msg_queue = _WakingQueue(self.work.set)
+        self._new_sink = new_sink
+
+    def receive_primitive(self, primitive: P_DATA) -> None:
+        # One fragment at a time, because a PDU may end one message and begin the next.
+        for fragment in list(primitive.presentation_data_value_list):
+            if self.message is None:
+                self.message = DIMSEMessage()
+                self.message.data_set = self._new_sink(self.message)
+            is_flooding = self.msg_queue.qsize() > _MAX_UNANSWERED_REQUESTS
+            if is_flooding or self.message.encoded_command_set.tell() > _MAX_COMMAND_BYTES:
+                self.dul.event_queue.put("Evt19")
+                return
+            primitive.presentation_data_value_list[:] = [fragment]
+            super().receive_primitive(primitive)
+
+    def get_msg(self, block: bool = False) -> Any:
+        if self.msg_queue.empty() and self.dul.to_user_queue.empty():
+            self.work.wait(_TIMER_CHECK_SECONDS)
+        self.work.clear()
+        return super().get_msg(block)
+
+
+def tune_acceptor(association: Association, new_sink: Callable[[DIMSEMessage], BytesIO]) -> None:
+    """Call before the association starts. Each data set is written to the sink made for its message."""
+    dul, wakeup = association.dul, os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
+    weakref.finalize(dul, os.close, wakeup)
+    connection: Any = dul.socket
+    connection.__class__, connection.wakeup = _SleepingSocket, wakeup
+    association.dimse = dimse = _StreamingDimse(association, new_sink)
+    dul.to_user_queue = _WakingQueue(dimse.work.set)
+    dul.to_provider_queue = _WakingQueue(lambda: os.eventfd_write(wakeup, 1))
+    dul._run_loop_delay = 0.0001
+    dul.daemon = association.daemon = True
+
+
+def tune_requestor(association: Association, timeout: float) -> None:
+    """Call once connected. Without the timeout, a peer that stops mid-PDU would block its reader for ever."""
+    connection: Any = association.dul.socket
+    connection.__class__ = BulkSocket
+    connection.socket.settimeout(timeout)
+    connection.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -1,0 +1,183 @@
+"""Taking an image in: its bytes to the spool, and its row to the right exam."""
+
+import io
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, BinaryIO, Literal
+
+from sqlalchemy import Connection, Row, bindparam, func, select
+
+from liverd.config.settings import Settings
+from liverd.daemon.clock import steady_time
+from liverd.daemon.dicom.header import Header, read_file_meta, read_header
+from liverd.daemon.store import counters
+from liverd.daemon.store.database import Database
+from liverd.daemon.store.exams import TWO_EXAMS, TWO_PATIENTS, hold, replace_unreadable
+from liverd.daemon.store.spool import Spool, SpoolFile
+from liverd.daemon.store.tables.core import exams, images, pull_requests
+
+log = logging.getLogger(__name__)
+
+Origin = Literal["live", "pulled"]
+MEGABYTE = 2**20
+# A pull that was killed must not silence its studies for ever.
+_PULL_REQUEST_SECONDS = 24 * 3600
+
+_STUDY_EXAMS = select(
+    exams.c.id,
+    exams.c.patient_id,
+    exams.c.issuer,
+    exams.c.origin,
+    exams.c.state,
+    exams.c.revision,
+    select(func.count()).where(images.c.exam_id == exams.c.id).scalar_subquery().label("image_count"),
+).where(exams.c.study_uid == bindparam("study_uid"))
+_COPIES = select(images.c.exam_id, images.c.digest).where(images.c.sop_instance_uid == bindparam("uid"))
+_BEING_PULLED = select(pull_requests.c.study_uid).where(
+    pull_requests.c.study_uid == bindparam("study_uid"),
+    pull_requests.c.finished_at.is_(None),
+    pull_requests.c.requested_at > bindparam("since"),
+)
+_CHANGE_EXAM = exams.update().where(exams.c.id == bindparam("exam_id"))
+_ADD_IMAGE = images.insert()
+
+
+class Outcome(StrEnum):
+    STORED = "stored"
+    DUPLICATE = "duplicate"
+    CONFLICT = "conflict"
+    IGNORED = "ignored"
+
+
+class OverLimit(Exception):
+    """The message names the setting, and fits a DICOM error comment."""
+
+
+class Intake:
+    def __init__(self, settings: Settings, database: Database, on_arrival: Callable[[], None] = lambda: None) -> None:
+        self.database = database
+        self._settings = settings
+        self._spool = Spool(settings.state_dir)
+        self._on_arrival = on_arrival
+
+    def begin(self, file_header: bytes) -> SpoolFile:
+        return self._spool.create(file_header, self._settings.limits.min_free_megabytes * MEGABYTE)
+
+    def append(self, file: SpoolFile, data: bytes) -> None:
+        if file.size + len(data) > self._settings.limits.object_megabytes * MEGABYTE:
+            raise OverLimit("The object is larger than limits.object_megabytes")
+        file.write(data)
+
+    def admit(self, file: SpoolFile, origin: Origin) -> Outcome:
+        """Return only once the bytes and the row are on disk. The file is removed unless a row may name it."""
+        is_named = False
+        try:
+            header = read_header(file.path)
+            if not header.is_ultrasound:
+                return Outcome.IGNORED
+            header.require_uids()
+            file.make_durable()
+            with self.database.write() as connection:
+                outcome = self._record(connection, header, file, origin)
+                # A commit that reports an error may still have happened.
+                is_named = outcome != Outcome.DUPLICATE
+        finally:
+            if not is_named:
+                file.discard()
+        self._on_arrival()
+        return outcome
+
+    def admit_file(self, path: Path, origin: Origin) -> Outcome:
+        with path.open("rb") as stream:
+            return self._admit_stream(stream, origin)
+
+    def admit_bytes(self, content: bytes, origin: Origin) -> Outcome:
+        return self._admit_stream(io.BytesIO(content), origin)
+
+    def _admit_stream(self, stream: BinaryIO, origin: Origin) -> Outcome:
+        read_file_meta(stream)
+        header_length = stream.tell()
+        stream.seek(0)
+        file = self.begin(stream.read(header_length))
+        try:
+            while chunk := stream.read(MEGABYTE):
+                self.append(file, chunk)
+        except (OSError, OverLimit):
+            file.discard()
+            raise
+        return self.admit(file, origin)
+
+    def _record(self, connection: Connection, header: Header, file: SpoolFile, origin: Origin) -> Outcome:
+        study = {"study_uid": header.exam.study_uid}
+        if connection.scalar(_BEING_PULLED, study | {"since": time.time() - _PULL_REQUEST_SECONDS}):
+            origin = "pulled"
+        exam = self._exam_of(connection, header, origin)
+        copies = connection.execute(_COPIES, {"uid": header.sop_instance_uid}).all()
+        digests_here = [copy.digest for copy in copies if copy.exam_id == exam.id]
+        if file.digest in digests_here:
+            # A study that was pulled and is now forwarded is owed its report.
+            if (origin, exam.origin) == ("live", "pulled"):
+                self._restart_quiet_time(connection, exam, origin)
+            return Outcome.DUPLICATE
+        if exam.image_count >= self._settings.limits.images_per_exam:
+            raise OverLimit("The exam has more images than limits.images_per_exam")
+        stored = {"file": file.path.name, "size": file.size, "digest": file.digest, "received_at": time.time()}
+        place = {"exam_id": exam.id, "state": "conflict" if digests_here else "received", "urgent": origin == "live"}
+        connection.execute(_ADD_IMAGE, header.image_facts() | stored | place)
+        if digests_here and not replace_unreadable(connection, exam.id, header.sop_instance_uid):
+            log.warning(
+                "Exam %d: an image came again with other content. Both are kept, and the first is used.", exam.id
+            )
+            counters.count(connection, "image_conflicts")
+            if (origin, exam.origin) == ("live", "pulled"):
+                self._restart_quiet_time(connection, exam, origin)
+            return Outcome.CONFLICT
+        self._restart_quiet_time(connection, exam, origin)
+        if copies and not digests_here and exam.state != "held":
+            self._hold(connection, [exam.id, *(copy.exam_id for copy in copies)], TWO_EXAMS)
+        return Outcome.STORED
+
+    def _exam_of(self, connection: Connection, header: Header, origin: Origin) -> Row[Any]:
+        in_study = connection.execute(_STUDY_EXAMS, {"study_uid": header.exam.study_uid}).all()
+        for exam in in_study:
+            if (exam.patient_id, exam.issuer) == (header.exam.patient_id, header.exam.issuer):
+                return exam
+        now = time.time()
+        life = {
+            "origin": origin,
+            "state": "open",
+            "revision": 0,
+            "quiet_until": 0,
+            "received_at": now,
+            "changed_at": now,
+        }
+        exam_id = connection.scalar(
+            exams.insert().returning(exams.c.id), asdict(header.exam) | header.exam_facts() | life
+        )
+        if in_study:
+            self._hold(connection, [exam_id, *(exam.id for exam in in_study)], TWO_PATIENTS)
+        return self._exam_of(connection, header, origin)
+
+    def _restart_quiet_time(self, connection: Connection, exam: Row[Any], origin: Origin) -> None:
+        if (origin, exam.origin) == ("pulled", "live"):
+            # Pulling never causes a report, not even an amended one.
+            return
+        change = {
+            "exam_id": exam.id,
+            "origin": origin,
+            "state": "held" if exam.state == "held" else "open",
+            "revision": exam.revision + 1,
+            "regrade": True,
+            "quiet_until": steady_time() + self._settings.dicom.quiet_seconds,
+            "changed_at": time.time(),
+        }
+        connection.execute(_CHANGE_EXAM, change)
+
+    @staticmethod
+    def _hold(connection: Connection, exam_ids: list[Any], reason: str) -> None:
+        hold(connection, exams.c.id.in_(exam_ids), reason)
+        log.warning("Exams %s are held. %s See `liverd exams --state held`.", sorted(set(exam_ids)), reason)

@@ -1,0 +1,79 @@
+"""The received bytes, one file for each image. Names are random, so nothing from the wire forms a path."""
+
+import errno
+import hashlib
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+
+class Spool:
+    def __init__(self, state_dir: Path) -> None:
+        self.folder = state_dir / "spool"
+
+    def path(self, name: str) -> Path:
+        return self.folder / name[:2] / name
+
+    def names(self) -> Iterator[str]:
+        return (path.name for path in self.folder.glob("*/*.dcm"))
+
+    def remove(self, name: str) -> None:
+        self.path(name).unlink(missing_ok=True)
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.folder.parent).free
+
+    def create(self, file_header: bytes, min_free_bytes: int) -> "SpoolFile":
+        if self.free_bytes() < min_free_bytes:
+            raise OSError(errno.ENOSPC, "Free space is below limits.min_free_megabytes")
+        path = self.path(f"{secrets.token_hex(16)}.dcm")
+        if not path.parent.exists():
+            self.folder.mkdir(mode=0o700, exist_ok=True)
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            sync(self.folder)
+            sync(self.folder.parent)
+        return SpoolFile(path, file_header)
+
+
+class SpoolFile:
+    """A file being written. The digest covers the data set alone, as the file header differs between senders."""
+
+    def __init__(self, path: Path, file_header: bytes) -> None:
+        self.path = path
+        self.size = len(file_header)
+        self._digest = hashlib.sha256()
+        self._file = os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
+        self._file.write(file_header)
+
+    @property
+    def digest(self) -> str:
+        return self._digest.hexdigest()
+
+    def write(self, data: bytes) -> None:
+        self._file.write(data)
+        self._file.flush()
+        self._digest.update(data)
+        self.size += len(data)
+
+    def make_durable(self) -> None:
+        os.fdatasync(self._file.fileno())
+        if os.fstat(self._file.fileno()).st_size != self.size:
+            raise OSError(errno.EIO, "The stored file is shorter than what was received")
+        self._file.close()
+        sync(self.path.parent)
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self._file.close()
+        self.path.unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
