@@ -1,0 +1,1 @@
+"""Reference labels: from files, from people and from radiologists' reports."""

@@ -1,0 +1,84 @@
+"""What was said about an exam, and which of it counts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from liverd.daemon.labels.label import ExamKey, Label
+from liverd.models.ultrasound.results import GRADES
+
+
+class Source(StrEnum):
+    PERSON = "person"
+    FILE = "file"
+    REPORT = "report"
+
+
+@dataclass(frozen=True)
+class Claim:
+    key: ExamKey
+    source: Source
+    author: str
+    recorded_at: float
+    grade: int | None = None
+    fat_percent: float | None = None
+    doubt: str | None = None
+    stated_independent: bool | None = None
+    written_at: float | None = None
+    excerpt: str | None = None
+    text: str | None = None
+    withdrawn: bool = False
+    # Rises in the order of arrival, whatever the clock does.
+    id: int = 0
+
+    def is_independent(self, grade_visible_at: float | None) -> bool:
+        if self.stated_independent is not None:
+            return self.stated_independent
+        # With no time of writing, all that is known is that it was written before it arrived.
+        written_by = self.recorded_at if self.written_at is None else min(self.written_at, self.recorded_at)
+        return grade_visible_at is None or written_by < grade_visible_at
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A label with the claim that gave it, or a doubt with the claim that raised it."""
+
+    claim: Claim
+    label: Label | None = None
+    doubt: str | None = None
+
+
+def weigh(claims: Sequence[Claim], grade_visible_at: float | None) -> Outcome | None:
+    """A person's latest decision outranks files, and files outrank reports. Equals that disagree go to review."""
+    standing = sorted((claim for claim in claims if not claim.withdrawn), key=lambda claim: claim.id)
+    people, files, reports = ([claim for claim in standing if claim.source == source] for source in Source)
+    if people:
+        # A decision settles only what the person could have seen. A report that was misread adds nothing new.
+        later = [claim for claim in files or reports if claim.id > people[-1].id]
+        known = {claim.grade for claim in standing if claim.id < people[-1].id and not claim.doubt}
+        deciding = [people[-1], *(claim for claim in later if claim.source == Source.FILE or claim.grade not in known)]
+    else:
+        deciding = files or reports
+    if not deciding:
+        return None
+    if doubtful := [claim for claim in deciding if claim.doubt]:
+        return Outcome(doubtful[-1], doubt=doubtful[-1].doubt)
+    if len({claim.grade for claim in deciding}) > 1 or len({claim.fat_percent for claim in deciding} - {None}) > 1:
+        said = "; ".join(dict.fromkeys(map(_said, deciding)))
+        return Outcome(deciding[-1], doubt=f"The labels disagree: {said}.")
+    grade = deciding[0].grade
+    if grade is None:
+        return None
+
+    agreeing = [claim for claim in (*deciding, *files, *reports) if claim.grade == grade]
+    independent = [claim for claim in agreeing if claim.is_independent(grade_visible_at)]
+    # A swayed fat percent must not pass as independent on the strength of another claim.
+    usable = independent or agreeing
+    fats = {claim.fat_percent for claim in usable if claim in deciding} - {None}
+    fats = fats or {claim.fat_percent for claim in usable} - {None}
+    return Outcome(usable[0], Label(grade, fats.pop() if len(fats) == 1 else None, bool(independent)))
+
+
+def _said(claim: Claim) -> str:
+    fat = "" if claim.fat_percent is None else f" ({claim.fat_percent:g}%)"
+    return f"a {claim.source} says {'no label' if claim.grade is None else GRADES[claim.grade]}{fat}"

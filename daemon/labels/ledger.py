@@ -1,0 +1,177 @@
+"""Keeping claims, tying them to their exams, and keeping `exam_labels` in step."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, exists, select
+
+from liverd.daemon.labels.claims import Claim, Outcome, Source, weigh
+from liverd.daemon.labels.label import ExamKey, fitting_exams, leading_field, patient_count
+from liverd.daemon.store.tables.core import exams
+from liverd.daemon.store.tables.labels import exam_labels, label_claims
+
+T = TypeVar("T")
+WAITING = label_claims.c.exam_id.is_(None)
+EXAM_KEY = [exams.c[name] for name in ExamKey._fields]
+_PLAIN_FIELDS = [name for name in Claim.__dataclass_fields__ if name not in ("key", "source", "id", "text")]
+_BRIEF = [column for column in label_claims.c if column.name != "text"]
+
+
+@dataclass(frozen=True)
+class Standing:
+    scanner: str
+    outcome: Outcome | None
+
+
+def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
+    listed = list(items)
+    return (listed[start : start + size] for start in range(0, len(listed), size))
+
+
+def key_of(row: Row[Any]) -> ExamKey:
+    return ExamKey(row.study_uid, row.accession, row.patient_id, row.issuer)
+
+
+def claim_of(row: Row[Any]) -> Claim:
+    values = row._mapping
+    plain = {name: values[name] for name in _PLAIN_FIELDS}
+    return Claim(key_of(row), Source(values["source"]), id=values["id"], text=values.get("text"), **plain)
+
+
+def _digest(claim: Claim) -> str:
+    said = claim.text or (claim.grade, claim.fat_percent, claim.written_at)
+    return hashlib.sha256(repr((*claim.key, claim.source.value, claim.stated_independent, said)).encode()).hexdigest()
+
+
+def row_of(claim: Claim, exam_id: int | None = None) -> dict[str, Any]:
+    plain = {name: getattr(claim, name) for name in (*_PLAIN_FIELDS, "text")}
+    return claim.key._asdict() | plain | {"source": claim.source.value, "digest": _digest(claim), "exam_id": exam_id}
+
+
+def add_claims(connection: Connection, claims: Sequence[Claim], replace: bool = False) -> int:
+    """Store what is new, and return how many that is. `replace` withdraws the differing claims of earlier files."""
+    rows = {row["digest"]: row for row in map(row_of, claims)}
+    mine = label_claims.c.digest.in_(rows)
+    known = set(connection.scalars(select(label_claims.c.digest).where(mine, ~label_claims.c.withdrawn)))
+    if new := [row for digest, row in rows.items() if digest not in known]:
+        connection.execute(label_claims.insert(), new)
+        bind_waiting(connection, mine)
+    if replace:
+        _withdraw_other_files(connection, rows.keys(), {claim.key for claim in claims}, claims[0].recorded_at)
+    return len(new)
+
+
+def _withdraw_other_files(connection: Connection, digests: Collection[str], keys: set[ExamKey], began: float) -> None:
+    claims = label_claims.c
+    exam_ids = set(connection.scalars(select(claims.exam_id).where(claims.digest.in_(digests), ~claims.withdrawn)))
+    older = (claims.source == Source.FILE.value, claims.digest.not_in(digests), claims.recorded_at != began)
+    alike = claims.accession.in_({key.accession for key in keys}), claims.study_uid.in_({key.study_uid for key in keys})
+    waiting = [row.id for row in connection.execute(select(*_BRIEF).where(WAITING, *alike)) if key_of(row) in keys]
+    exam_ids.discard(None)
+    for among in (claims.exam_id.in_(exam_ids), claims.id.in_(waiting)):
+        connection.execute(label_claims.update().where(among, *older).values(withdrawn=True))
+    refresh(connection, exam_ids)
+
+
+def _arrivals(connection: Connection, *among: ColumnElement[bool]) -> list[tuple[Claim, list[int]]]:
+    """Waiting claims whose exams are here, and beyond doubt."""
+    claims = label_claims.c
+    same_patient = (claims.patient_id == "") | (claims.patient_id == exams.c.patient_id)
+    leading = {
+        "study_uid": [claims.study_uid != ""],
+        "accession": [claims.study_uid == "", claims.accession != ""],
+        "patient_id": [claims.study_uid == "", claims.accession == ""],
+    }
+    # With a narrower condition, hide the index of all waiting claims from the planner.
+    waiting = (claims.exam_id + 0).is_(None) if among else WAITING
+    found = []
+    for field, conditions in leading.items():
+        has_exam = exists().where(exams.c[field] == claims[field], same_patient)
+        ids = connection.scalars(select(claims.id).where(waiting, *among, *conditions, has_exam)).all()
+        for batch in batches(ids):
+            here = [claim_of(row) for row in connection.execute(select(*_BRIEF).where(claims.id.in_(batch)))]
+            values = {getattr(claim.key, field) for claim in here}
+            candidates: dict[str, dict[ExamKey, int]] = defaultdict(dict)
+            for exam in connection.execute(select(exams.c.id, *EXAM_KEY).where(exams.c[field].in_(values))):
+                candidates[getattr(exam, field)][key_of(exam)] = exam.id
+            for claim in here:
+                exam_ids = candidates[getattr(claim.key, field)]
+                fitting = fitting_exams(claim.key, list(exam_ids))
+                if patient_count(fitting) == 1 and not spans_visits(claim.key, fitting):
+                    found.append((claim, [exam_ids[key] for key in fitting]))
+    return found
+
+
+def spans_visits(wanted: ExamKey, fitting: Sequence[ExamKey]) -> bool:
+    """The store holds years of visits, so a patient id must leave no choice."""
+    return leading_field(wanted) == "patient_id" and len(fitting) > 1
+
+
+def bind_waiting(connection: Connection, *among: ColumnElement[bool]) -> int:
+    """Tie waiting claims to the exams that have arrived since. Readers see them either way, but this keeps it quick."""
+    arrivals = _arrivals(connection, *among)
+    if not arrivals:
+        return 0
+    connection.execute(
+        label_claims.update().where(label_claims.c.id == bindparam("claim")).values(exam_id=bindparam("exam")),
+        [{"claim": claim.id, "exam": exam_ids[0]} for claim, exam_ids in arrivals],
+    )
+    for claim, exam_ids in arrivals:
+        # One order can hold several studies of a patient.
+        for exam_id in exam_ids[1:]:
+            stored = connection.execute(select(label_claims).where(label_claims.c.id == claim.id)).one()
+            connection.execute(label_claims.insert(), row_of(claim_of(stored), exam_id))
+    refresh(connection, {exam_id for _, exam_ids in arrivals for exam_id in exam_ids})
+    return len(arrivals)
+
+
+def unbound_claims(connection: Connection) -> dict[int, list[Claim]]:
+    """By exam, the claims that `bind_waiting` would tie to it now."""
+    by_exam = defaultdict(list)
+    for claim, exam_ids in _arrivals(connection):
+        for exam_id in exam_ids:
+            by_exam[exam_id].append(claim)
+    return dict(by_exam)
+
+
+def unbound_standings(connection: Connection) -> dict[int, Standing]:
+    """The exams whose row in `exam_labels` is out of date, because they came after a claim."""
+    unbound = unbound_claims(connection)
+    return standings(connection, unbound.keys(), unbound)
+
+
+def standings(
+    connection: Connection, exam_ids: Iterable[int], unbound: dict[int, list[Claim]] | None = None
+) -> dict[int, Standing]:
+    found = {}
+    for batch in batches(exam_ids):
+        claims = {exam_id: list((unbound or {}).get(exam_id, ())) for exam_id in batch}
+        for row in connection.execute(select(*_BRIEF).where(label_claims.c.exam_id.in_(batch))):
+            claims[row.exam_id].append(claim_of(row))
+        query = select(exams.c.id, exams.c.scanner, exams.c.grade_visible_at).where(exams.c.id.in_(batch))
+        for exam in connection.execute(query):
+            found[exam.id] = Standing(exam.scanner, weigh(claims[exam.id], exam.grade_visible_at))
+    return found
+
+
+def refresh(connection: Connection, exam_ids: Iterable[int]) -> None:
+    for batch in batches(exam_ids):
+        rows = [
+            {
+                "exam_id": exam_id,
+                "claim_id": outcome.claim.id,
+                "scanner": standing.scanner,
+                "grade": outcome.label.grade if outcome.label else None,
+                "fat_percent": outcome.label.fat_percent if outcome.label else None,
+                "independent": bool(outcome.label and outcome.label.independent),
+                "doubt": outcome.doubt,
+            }
+            for exam_id, standing in standings(connection, batch).items()
+            if (outcome := standing.outcome)
+        ]
+        connection.execute(exam_labels.delete().where(exam_labels.c.exam_id.in_(batch)))
+        if rows:
+            connection.execute(exam_labels.insert(), rows)
