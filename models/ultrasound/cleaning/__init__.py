@@ -3,24 +3,45 @@
 import cv2
 import numpy as np
 
+from liverd.models.ultrasound.cleaning.colour import coloured_pixels, shows_flow
+from liverd.models.ultrasound.cleaning.fan import fit_fan
+from liverd.models.ultrasound.cleaning.layout import declared_layout, is_empty, tissue_region, visible_layout
+from liverd.models.ultrasound.cleaning.markers import fill_markers, find_markers
+from liverd.models.ultrasound.cleaning.screen import find_echoes
 from liverd.models.ultrasound.frames import CleanFrame, Frame
 from liverd.models.ultrasound.results import SetAside
 
-VERSION = 0
+# Raise it whenever the same screen would give other pixels: cached features and bundles depend on it.
+VERSION = 1
 
 
 def clean_frame(frame: Frame) -> CleanFrame | SetAside:
-    grey = frame.pixels if frame.pixels.ndim == 2 else cv2.cvtColor(frame.pixels, cv2.COLOR_RGB2GRAY)
-    lit = cv2.morphologyEx((grey > 4).astype(np.uint8), cv2.MORPH_OPEN, np.ones((13, 13), np.uint8))
-    contours, _ = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    if not contours:
+    if reason := declared_layout(frame.regions):
+        return reason
+    screen = frame.pixels if frame.pixels.ndim == 2 else cv2.cvtColor(frame.pixels, cv2.COLOR_RGB2GRAY)
+    echoes = find_echoes(screen, tissue_region(frame.regions))
+    if not echoes.patches:
         return SetAside.EMPTY
-    hull = cv2.convexHull(max(contours, key=cv2.contourArea))[:, 0]
-    left, top, width, height = cv2.boundingRect(hull)
-    mask = cv2.fillConvexPoly(np.zeros((height, width), np.uint8), hull - (left, top), 1)
-    first, last = mask.argmax(1), width - mask[:, ::-1].argmax(1)
-    rows = np.arange(height // 10, height // 2)
-    slope, start = np.polyfit(rows, (last - first)[rows], 1)
-    apex = (float((first + last)[rows].mean() / 2), float(-start / max(slope, 0.01)))
-    outline = tuple((float(x), float(y)) for x, y in cv2.approxPolyDP(hull, 2, True)[:, 0])
-    return CleanFrame(grey[top : top + height, left : left + width] * mask, mask > 0, outline, apex)
+    fan = fit_fan(screen, echoes)
+    (left, top), (right, bottom) = np.ceil(fan.outline.min(axis=0)).astype(int), fan.outline.max(axis=0).astype(int) + 1
+    box = np.s_[max(0, top) : max(0, bottom), max(0, left) : max(0, right)]
+    grey = np.ascontiguousarray(screen[box])
+    if min(grey.shape) < 16:
+        return SetAside.EMPTY
+    corners = np.rint((fan.outline - (left, top)) * 16).astype(np.int32)
+    mask = cv2.fillPoly(np.zeros_like(grey), [corners], (255,), shift=4)
+
+    coloured = coloured_pixels(frame.pixels[box], grey, mask) if frame.pixels.ndim == 3 else None
+    if coloured is not None and shows_flow(coloured, mask):
+        return SetAside.DOPPLER
+    if reason := visible_layout(screen, echoes, fan):
+        return reason
+
+    apex = (float(fan.apex[0] - left), float(fan.apex[1] - top))
+    markers = find_markers(grey, mask, apex)
+    pixels = grey & mask
+    fill_markers(pixels, markers if coloured is None else markers | coloured, mask, apex)
+    if is_empty(pixels, mask):
+        return SetAside.EMPTY
+    outline = tuple((round(x, 1), round(y, 1)) for x, y in fan.outline.tolist())
+    return CleanFrame(pixels, mask > 0, outline, apex)

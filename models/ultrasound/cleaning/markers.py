@@ -1,0 +1,139 @@
+"""Finding grey text, calipers and traces inside the fan, and filling them in.
+
+A beam is several pixels wide, so no echo ends abruptly across the beams, however bright it is. Drawn strokes do.
+They also repeat one exact grey level, which speckle does not.
+"""
+
+import cv2
+import numpy as np
+
+_SQUARE = np.ones((3, 3), np.uint8)
+# Grey levels by which a pixel stands out from its surroundings.
+_STANDS_OUT, _PART_OF_STROKE, _ABRUPT, _UNMISTAKABLE = 28, 34, 64, 110
+_FOLLOW = 9
+_MAX_STROKES = 200
+_DONOR_DISTANCES = (5, -5, 9, -9, 14, -14, 21, -21, 32, -32, 48, -48, 72, -72)
+
+
+def find_markers(grey: np.ndarray, mask: np.ndarray, apex: tuple[float, float]) -> np.ndarray:
+    surroundings = cv2.blur(grey, (15, 15))
+    inner = cv2.erode(mask, _SQUARE, iterations=2, borderValue=(0,))
+    unusual = np.flatnonzero((cv2.absdiff(grey, surroundings) & inner) > _STANDS_OUT)
+    markers = np.zeros_like(grey)
+    _mark_abrupt_strokes(markers, grey, cv2.subtract(grey, surroundings), unusual, apex)
+    _mark_single_level_strokes(markers, grey, unusual)
+    return markers
+
+
+def _across_the_beam(x: np.ndarray, y: np.ndarray, apex: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:
+    right, down = x - apex[0], y - apex[1]
+    length = np.maximum(np.hypot(right, down), 1e-3)
+    return down / length, -right / length
+
+
+def _mark_abrupt_strokes(
+    markers: np.ndarray, grey: np.ndarray, height: np.ndarray, unusual: np.ndarray, apex: tuple[float, float]
+) -> None:
+    high = unusual[height.ravel()[unusual] >= _ABRUPT]
+    # OpenCV samples fewer than 2 ** 15 rows at a time.
+    high = high[:: len(high) // 30_000 + 1]
+    if not len(high):
+        return
+    y, x = np.divmod(high[:, None], grey.shape[1])
+    right, down = _across_the_beam(x, y, apex)
+    across, along = np.array([[1.3, -1.3, 4, -4, 0, 0], [0, 0, 0, 0, 1.7, -1.7]])
+    probes = [
+        (x + across * right - along * down).astype(np.float32),
+        (y + across * down + along * right).astype(np.float32),
+    ]
+    levels = grey.ravel()[high].astype(int)
+    drops = levels - cv2.remap(grey, probes[0], probes[1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE).T
+    edge, thin, hairline = drops[:2].max(axis=0), drops[2:4].min(axis=0), drops[4:].min(axis=0)
+    drawn = (np.minimum(edge, thin) >= _ABRUPT) | (np.maximum(edge, hairline) >= _UNMISTAKABLE)
+    seeds = high[drawn]
+    if not len(seeds):
+        return
+    # Follow each stroke a short way, through pixels about as bright as it.
+    floor = np.zeros_like(grey)
+    floor.ravel()[seeds] = levels[drawn] - 0.45 * height.ravel()[seeds]
+    left, top, width, rows = cv2.boundingRect(floor)
+    box = np.s_[max(0, top - _FOLLOW) : top + rows + _FOLLOW, max(0, left - _FOLLOW) : left + width + _FOLLOW]
+    floor = cv2.dilate(floor[box], _SQUARE, iterations=_FOLLOW)
+    markers[box][(floor > 0) & (grey[box] >= floor) & (height[box] > _PART_OF_STROKE)] = 255
+    markers.ravel()[seeds] = 255
+
+
+def _mark_single_level_strokes(markers: np.ndarray, grey: np.ndarray, unusual: np.ndarray) -> None:
+    levels, columns = grey.ravel(), grey.shape[1]
+    own = levels[unusual]
+    in_a_run = np.zeros(len(unusual), bool)
+    for offset in (1, columns - 1, columns, columns + 1):
+        in_a_run |= (levels[unusual + offset] == own) & (levels[unusual - offset] == own)
+    runs, own = unusual[in_a_run], own[in_a_run]
+    counts = np.bincount(own, minlength=256)
+    for level in np.argsort(-counts, kind="stable")[:6]:
+        if counts[level] <= 10 + 5 * np.sort(counts[max(0, level - 12) : level + 13])[-4]:
+            continue
+        drawn, waiting = cv2.compare(grey, int(level), cv2.CMP_EQ), runs[own == level]
+        for _ in range(_MAX_STROKES):
+            if not len(waiting):
+                break
+            _mark_if_stroke(markers, grey, drawn, (int(waiting[0] % columns), int(waiting[0] // columns)))
+            waiting = waiting[drawn.ravel()[waiting] == 255]
+
+
+def _mark_if_stroke(markers: np.ndarray, grey: np.ndarray, drawn: np.ndarray, seed: tuple[int, int]) -> None:
+    area, _, _, (left, top, width, rows) = cv2.floodFill(drawn, None, seed, (2,), flags=8)
+    box = np.s_[max(0, top - 3) : top + rows + 3, max(0, left - 3) : left + width + 3]
+    stroke = drawn[box] == 2
+    drawn[box][stroke] = 1
+    if area < 6:
+        return
+    # A saturated echo also has one level, but it fades over a few pixels.
+    distance = cv2.distanceTransform((~stroke).astype(np.uint8), cv2.DIST_C, 3)
+    level = int(grey[seed[1], seed[0]])
+    rings = [grey[box][distance == ring].astype(int) for ring in (1, 3)]
+    near, far = (np.abs(level - ring).sum() / max(1, len(ring)) for ring in rings)
+    if near > 0.66 * far and near > 22:
+        markers[box][stroke] = 255
+
+
+def fill_markers(pixels: np.ndarray, markers: np.ndarray, mask: np.ndarray, apex: tuple[float, float]) -> None:
+    """Give each marked pixel its neighbourhood's brightness and the speckle of tissue beside it, at the same depth.
+
+    A smooth patch would itself be a mark to a model that reads texture.
+    """
+    holes = cv2.dilate(markers, _SQUARE) & mask
+    rows, columns = pixels.shape
+    y, x = np.divmod(np.flatnonzero(holes > 0), columns)
+    if not len(y):
+        return
+    tissue = mask & ~holes
+    brightness = _local_brightness(pixels, tissue)
+    filled = brightness[y // 4, x // 4]
+    # Neighbouring pixels borrow from one direction, or the speckle would be scrambled.
+    right, down = _across_the_beam(x | 15, y | 15, apex)
+    waiting = np.arange(len(y))
+    for distance in _DONOR_DISTANCES:
+        donor_x = np.clip(x[waiting] + np.rint(distance * right[waiting]).astype(int), 0, columns - 1)
+        donor_y = np.clip(y[waiting] + np.rint(distance * down[waiting]).astype(int), 0, rows - 1)
+        found = tissue[donor_y, donor_x] > 0
+        donor_x, donor_y = donor_x[found], donor_y[found]
+        filled[waiting[found]] += pixels[donor_y, donor_x] - brightness[donor_y // 4, donor_x // 4]
+        waiting = waiting[~found]
+        if not len(waiting):
+            break
+    pixels[y, x] = np.clip(np.rint(filled), 0, 255)
+
+
+def _local_brightness(pixels: np.ndarray, tissue: np.ndarray) -> np.ndarray:
+    """The mean of the tissue around each block of 4 x 4 pixels, reaching further where there is none nearby."""
+    blocks = []
+    for plane in (pixels & tissue, tissue):
+        padded = cv2.copyMakeBorder(
+            plane, 0, -plane.shape[0] % 4, 0, -plane.shape[1] % 4, cv2.BORDER_CONSTANT, value=(0,)
+        )
+        halved = cv2.resize(padded, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        block = cv2.resize(halved, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA).astype(np.float32)
+        blocks.append(cv2.GaussianBlur(block, (5, 5), 1) + 0.02 * cv2.blur(block, (21, 21)))
+    return 255 * blocks[0] / np.maximum(blocks[1], 1e-3)

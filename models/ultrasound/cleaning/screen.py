@@ -1,0 +1,98 @@
+"""Telling echoes from the rest of the screen, on a coarse grid."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from liverd.models.ultrasound.frames import Region
+
+_GRID_CELLS = 190
+_SQUARE = np.ones((3, 3), np.uint8)
+_THICKER_THAN_TEXT = np.ones((5, 5), np.uint8)
+# JPEG rings around an edge in proportion to its height.
+_RINGING = 0.12
+
+
+@dataclass(frozen=True)
+class Echoes:
+    """Solid patches of picture, largest first. Each is an outline of (x, y) cells, `step` pixels apart."""
+
+    patches: list[np.ndarray]
+    step: int
+
+    def filled(self, count: int = 1) -> np.ndarray:
+        chosen = self.patches[:count]
+        columns, rows = np.max([patch.max(axis=0) for patch in chosen], axis=0) + 1
+        return cv2.drawContours(np.zeros((rows, columns), np.uint8), chosen, -1, (1,), cv2.FILLED)
+
+
+def find_echoes(grey: np.ndarray, declared: Region | None) -> Echoes:
+    step = max(1, round(grey.size**0.5 / _GRID_CELLS))
+    cells = np.ascontiguousarray(grey[::step, ::step])
+    lit = _differs(cells, 0, 1) & ~_banners(cells)
+    patches = _patches(lit)
+    # Backgrounds nest when a capture sits on a larger screen.
+    for _ in range(3):
+        if not patches or (background := _surrounding_level(cells, patches[0])) is None:
+            break
+        lit &= ~cv2.morphologyEx(~_differs(cells, *background), cv2.MORPH_OPEN, _SQUARE)
+        patches = _patches(lit)
+    if patches and declared:
+        patches = _inside(lit, patches, declared, step)
+    return Echoes(patches, step)
+
+
+def _differs(cells: np.ndarray, level: int, noise: int) -> np.ndarray:
+    distance = cv2.absdiff(cells, np.full_like(cells, level))
+    ringing = cv2.convertScaleAbs(cv2.dilate(distance, _THICKER_THAN_TEXT), alpha=_RINGING)
+    return cv2.compare(distance, np.maximum(ringing, noise), cv2.CMP_GT)
+
+
+def _banners(cells: np.ndarray) -> np.ndarray:
+    """Rows and columns that are mostly one grey level, and so belong to a banner or a side panel."""
+    found = np.zeros_like(cells)
+    for lines, marks in ((cells, found), (cells.T, found.T)):
+        samples = np.sort(lines[:, :: max(1, lines.shape[1] // 24)], axis=1)
+        count = samples.shape[1]
+        run = max(1, round(0.65 * count))
+        flat = (samples[:, run - 1 :] - samples[:, : count - run + 1] <= 2).any(axis=1)
+        marks[flat & (samples[:, count // 2] > 4) & _at_the_margin(len(lines))] = 255
+    return found
+
+
+def _at_the_margin(count: int) -> np.ndarray:
+    return np.abs(np.arange(count) - count / 2) > 0.3 * count
+
+
+def _patches(lit: np.ndarray) -> list[np.ndarray]:
+    solid = cv2.morphologyEx(cv2.medianBlur(lit, 3), cv2.MORPH_OPEN, _THICKER_THAN_TEXT)
+    outlines, _ = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    return [outline[:, 0] for outline in sorted(outlines, key=cv2.contourArea, reverse=True)]
+
+
+def _surrounding_level(cells: np.ndarray, patch: np.ndarray) -> tuple[int, int] | None:
+    """The grey level and noise of a background that lines the patch's bounding box."""
+    left, top, width, height = cv2.boundingRect(patch)
+    if min(width, height) < 16:
+        return None
+    box = cells[top + 3 : top + height - 3, left + 3 : left + width - 3]
+    rim = np.concatenate([box[0], box[-1], box[:, 0], box[:, -1]])
+    near = np.convolve(np.bincount(rim, minlength=256), [1, 1.01, 1], "same")
+    near[:3] = 0
+    level = int(near.argmax())
+    if near[level] < 0.33 * len(rim):
+        return None
+    spread = np.abs(rim.astype(int) - level)
+    return level, 2 + round(2 * float(spread[spread <= 6].mean()))
+
+
+def _inside(lit: np.ndarray, patches: list[np.ndarray], region: Region, step: int) -> list[np.ndarray]:
+    """Keep to the declared region, unless it misses the picture, as it does once a screen has been rescaled."""
+    window = np.s_[
+        max(0, region.top // step) : -(-region.bottom // step), max(0, region.left // step) : -(-region.right // step)
+    ]
+    clipped = np.zeros_like(lit)
+    clipped[window] = lit[window]
+    kept = _patches(clipped)
+    return kept if kept and cv2.contourArea(kept[0]) > 0.9 * cv2.contourArea(patches[0]) else patches
