@@ -7,6 +7,9 @@ from typing import Any
 
 from liverd.models.ultrasound.results import Grading, SetAside
 
+# The Manufacturer of everything that liverd writes, by which it knows its own objects when a PACS forwards them.
+MANUFACTURER = "liverd"
+
 
 class ReportKind(StrEnum):
     CODED = "coded"

@@ -1,0 +1,126 @@
+"""The content of the coded report: TID 1500 with one planar group (TID 1410).
+
+OHIF draws the region with the group's first five numbers as "name: value unit", and shows nothing else. So the first
+number's name carries the result, and every number must make sense on its own line.
+"""
+
+import zlib
+from collections.abc import Iterator, Sequence
+
+import highdicom as hd
+import numpy as np
+from pydicom.sr.coding import Code
+from pydicom.uid import UltrasoundImageStorage
+
+from liverd.dicom_sr import codes, wording
+from liverd.dicom_sr.content import ExamReport, SourceImage
+from liverd.dicom_sr.documents import Origin, algorithm, can_reference, new_uid, observer, reference
+from liverd.dicom_sr.narrative import Section, ranked_images, used_images
+from liverd.dicom_sr.text import container
+from liverd.models.ultrasound.results import FatEstimate, Grading, Status
+
+HAS_PROPERTIES = hd.sr.RelationshipTypeValues.HAS_PROPERTIES
+# OHIF prints nothing for a zero, and two decimals of anything else.
+SMALLEST_PERCENT = 0.01
+# Beyond 1 KB a DICOMweb server sends the coordinates separately, which not every viewer follows.
+MOST_CORNERS = 64
+
+
+def key_image(report: ExamReport) -> SourceImage | None:
+    """The image that mattered most, of those that can carry a region. A grade is only drawn on one that was used."""
+    for image in used_images(report) or ranked_images(report):
+        if len(image.outline) >= 3 and np.isfinite(image.outline).all() and can_reference(image):
+            return image
+    return None
+
+
+def coded_content(
+    report: ExamReport, image: SourceImage, sections: Sequence[Section], origin: Origin
+) -> hd.sr.ContainerContentItem:
+    group = hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations(
+        tracking_identifier=hd.sr.TrackingIdentifier(new_uid(), "Field of view"),
+        referenced_region=_region(image),
+        algorithm_id=algorithm(origin),
+        measurements=list(_measurements(report)),
+        qualitative_evaluations=[hd.sr.QualitativeEvaluation(*pair) for pair in _evaluations(report.grading)],
+    )
+    root = hd.sr.MeasurementReport(
+        observation_context=observer(origin),
+        procedure_reported=codes.ABDOMINAL_ULTRASOUND,
+        imaging_measurements=[group],
+        title=codes.MEASUREMENT_REPORT,
+    )[0]
+    lines = [line for section in sections if section.heading != codes.LAB_SCORES for line in section.lines]
+    root.ContentSequence.append(container(codes.QUALITATIVE_EVALUATIONS, lines))
+    return root
+
+
+def _region(image: SourceImage) -> hd.sr.ImageRegion:
+    corners = np.maximum(np.array(image.outline, float), 0)
+    corners = corners[:: -(-len(corners) // MOST_CORNERS)]
+    # OHIF starts the labels at the first edge, and cuts off what passes the right of the screen.
+    following = np.roll(corners, -1, axis=0)
+    first = (np.maximum(corners, following)[:, 0] + (corners + following)[:, 1] / 2).argmin()
+    corners = np.roll(corners, -first, axis=0)
+    # highdicom knows no retired SOP class, so the real reference goes in afterwards.
+    source = hd.sr.SourceImageForRegion(UltrasoundImageStorage, "2.25.1")
+    region = hd.sr.ImageRegion(hd.sr.GraphicTypeValues.POLYLINE, np.vstack([corners, corners[:1]]), source)
+    source.ReferencedSOPSequence = [reference(image, image.frame if image.frame_count > 1 else None)]
+    return region
+
+
+def _measurements(report: ExamReport) -> Iterator[hd.sr.Measurement]:
+    grading, used = report.grading, used_images(report)
+    label = f"{wording.headline(grading)}. Images {'used' if used else 'sent'}"
+    # A site on the group itself would show in OHIF as the label "363698007: Liver".
+    yield hd.sr.Measurement(
+        codes.private(f"N-{zlib.crc32(label.encode()):08X}", label),
+        len(used or report.images),
+        codes.IMAGE_COUNT,
+        finding_sites=[hd.sr.FindingSite(codes.LIVER)],
+    )
+    if grading.status != Status.ASSESSED:
+        return
+    for name, probability in (grading.probabilities or {}).items():
+        concept = codes.private(codes.PROBABILITY_VALUES[name], f"Probability of {wording.CLASS_WORDS[name]}")
+        yield hd.sr.Measurement(concept, _shown(100 * probability), codes.PERCENT)
+    if grading.fat:
+        yield _fat(grading.fat)
+
+
+def _fat(fat: FatEstimate) -> hd.sr.Measurement:
+    # The name repeats the range, so that the estimate is never seen without it.
+    concept = codes.private("FAT", f"Fat estimate (range {wording.fat_range(fat)})")
+    measurement = hd.sr.Measurement(concept, _shown(fat.percent), codes.PERCENT)
+    measurement[0].ContentSequence = [
+        *(
+            hd.sr.NumContentItem(end, round(float(value), 2), codes.PERCENT, relationship_type=HAS_PROPERTIES)
+            for end, value in zip((codes.FAT_LOW, codes.FAT_HIGH), fat.interval, strict=True)
+        ),
+        hd.sr.TextContentItem(codes.FAT_SCALE, fat.scale or "not named", HAS_PROPERTIES),
+    ]
+    return measurement
+
+
+def _shown(percent: float) -> float:
+    return min(max(round(float(percent), 2), SMALLEST_PERCENT), 100 - SMALLEST_PERCENT)
+
+
+def _evaluations(grading: Grading) -> Iterator[tuple[Code, Code]]:
+    if grading.status != Status.ASSESSED:
+        reason = wording.reason_of(grading)
+        yield codes.NOT_GRADED, codes.private(reason.name.replace("_", "-")[:16], wording.REASON_WORDS[reason])
+        return
+    members = tuple(name for name in grading.probabilities or () if name in (grading.prediction_set or ()))
+    if "normal" in members:
+        yield codes.STEATOSIS, codes.ABSENT if len(members) == 1 else codes.INDETERMINATE
+    else:
+        yield codes.STEATOSIS, codes.PRESENT
+    if "steatosis" not in members:
+        ranges = {("mild", "moderate"): codes.MILD_TO_MODERATE, ("moderate", "severe"): codes.MODERATE_TO_SEVERE}
+        yield (
+            codes.SEVERITY,
+            codes.CLASSES[members[0]] if len(members) == 1 else ranges.get(members, codes.INDETERMINATE),
+        )
+    for name in members:
+        yield codes.SET_MEMBER, codes.CLASSES[name]

@@ -1,0 +1,115 @@
+"""An exam's result as headed sections of whole sentences, which read the same in a viewer that drops item names."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pydicom.sr.coding import Code
+
+from liverd.dicom_sr import codes, wording
+from liverd.dicom_sr.content import ExamReport, SourceImage
+from liverd.models.ultrasound.results import Grading, SetAside, Status
+
+Line = tuple[Code, str]
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: Code
+    lines: tuple[Line, ...]
+
+
+def exam_sections(report: ExamReport) -> list[Section]:
+    sections = [
+        Section(codes.CONCLUSIONS, tuple(_conclusions(report))),
+        Section(codes.LAB_SCORES, tuple((codes.LAB_SCORE, text) for text in report.lab_sentences if text.strip())),
+        Section(codes.IMAGES, tuple(_images(report))),
+        Section(codes.METHOD, tuple(_method(report))),
+    ]
+    return [section for section in sections if section.lines]
+
+
+def ranked_images(report: ExamReport) -> list[SourceImage]:
+    """Those that were used come first, the weightiest on top, and then those that at least show a liver."""
+    standing = {None: 0, SetAside.UNFAMILIAR: 1}
+    return sorted(report.images, key=lambda image: (standing.get(image.set_aside, 2), -image.weight))
+
+
+def used_images(report: ExamReport) -> list[SourceImage]:
+    graded = report.grading.status == Status.ASSESSED
+    return [image for image in ranked_images(report) if graded and image.set_aside is None]
+
+
+def image_name(image: SourceImage) -> str:
+    if image.instance_number is None:
+        return f"image with UID {image.sop_instance_uid}"
+    return ("" if image.series_number is None else f"series {image.series_number} ") + f"image {image.instance_number}"
+
+
+def _conclusions(report: ExamReport) -> Iterator[Line]:
+    grading = report.grading
+    if grading.status == Status.ASSESSED:
+        yield codes.RESULT, f"{wording.headline(grading)}."
+        yield from _figures(grading)
+    else:
+        reason = wording.reason_of(grading)
+        yield codes.RESULT, f"{wording.headline(grading)}. This does not mean that the liver is normal."
+        yield codes.CAUSE, wording.REASON_CAUSES[reason]
+        yield codes.ADVICE, f"Read the images as usual. {wording.REASON_ADVICE[reason]}"
+    if report.replaces:
+        earlier = max(replaced.created for replaced in report.replaces)
+        when = earlier.astimezone(report.created.tzinfo) if earlier.tzinfo else earlier
+        yield codes.REPLACES, f"This is version {report.version}. It replaces liverd's report of {when:%Y-%m-%d %H:%M}."
+    if grading.seen_in_training:
+        yield codes.CAUTION, "The model was trained on these very images, so this is not an independent opinion."
+    yield codes.CAUTION, wording.DISCLAIMER
+
+
+def _figures(grading: Grading) -> Iterator[Line]:
+    probabilities = grading.probabilities or {}
+    shares = [f"{wording.percent(share)} for {wording.CLASS_WORDS[name]}" for name, share in probabilities.items()]
+    sentence = f"The model's probabilities are {wording.listed(shares)}."
+    if max(probabilities, key=probabilities.__getitem__) not in (grading.prediction_set or ()):
+        sentence += " The result leaves out the most probable grade, because each grade has its own threshold."
+    yield codes.PROBABILITIES, sentence
+    if fat := grading.fat:
+        estimate = f"Liver fat is estimated at {wording.fat_amount(fat.percent)} (range {wording.fat_range(fat)})."
+        yield codes.FAT, f"{estimate} The scale is: {fat.scale.rstrip('.')}."
+
+
+def _images(report: ExamReport) -> Iterator[Line]:
+    used = used_images(report)
+    yield (
+        codes.IMAGES_USED,
+        f"The software used {len(used) or 'none'} of {wording.counted(len(report.images), 'image')}.",
+    )
+    if used:
+        shares = [
+            image_name(image)
+            + (f" frame {image.frame}" if image.frame_count > 1 else "")
+            + (f" ({wording.percent(image.weight)})" if len(used) > 1 else "")
+            for image in used
+        ]
+        yield codes.RANKING, f"By share of the result, the images rank: {', '.join(shares)}."
+    by_reason: dict[SetAside, list[str]] = defaultdict(list)
+    for image in report.images:
+        if image.set_aside:
+            by_reason[image.set_aside].append(image_name(image))
+    for reason, names in by_reason.items():
+        count = wording.counted(len(names), "image")
+        yield codes.IMAGES_SET_ASIDE, f"It set aside {count} ({wording.SET_ASIDE_WORDS[reason]}): {', '.join(names)}."
+
+
+def _method(report: ExamReport) -> Iterator[Line]:
+    yield codes.MODEL, model_sentence(report.software_version, report.model.id, report.model.trained_on)
+    if report.grading.status == Status.ASSESSED:
+        aim = (
+            "The result names each grade that the model can't rule out. Across many patients like those in its "
+            f"training data, results and ranges aim to hold the true value for {100 * (1 - report.model.alpha):g} in "
+            "100. That is not the chance that this patient's result is right. Ultrasound can't tell the cause of fat."
+        )
+        yield codes.UNCERTAINTY, aim
+
+
+def model_sentence(software_version: str, model_id: str, trained_on: str) -> str:
+    return f"liverd {software_version} ran the model {model_id}. Its training data: {trained_on.rstrip('.')}."
