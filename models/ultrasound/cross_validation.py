@@ -1,0 +1,105 @@
+"""Predictions for patients who took no part in fitting or calibrating the model that made them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from liverd.models import evaluation
+from liverd.models.bundle import Estimate
+from liverd.models.ultrasound.calibration import calibrate
+from liverd.models.ultrasound.cohort import Labels
+from liverd.models.ultrasound.fitting import fit
+from liverd.models.ultrasound.frames import LabelledExam
+from liverd.models.ultrasound.graph import ExamGraph, exam_graph
+from liverd.models.ultrasound.recipe import Recipe
+from liverd.models.ultrasound.results import TASKS
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """One row for each patient who counts."""
+
+    labels: Labels
+    outputs: np.ndarray
+    probabilities: np.ndarray
+    sets: np.ndarray
+    # The percentage and the ends of its interval. NaN where too few patients had one.
+    fat: np.ndarray
+
+
+def fit_and_predict(
+    fitted: Sequence[LabelledExam], tested: Sequence[LabelledExam], classes: int, recipe: Recipe
+) -> np.ndarray:
+    """One model's raw outputs for `tested`, with every frame used. `calibration.calibrate` takes them from there."""
+    model = fit([exam_graph(exam.features, recipe) for exam in fitted], Labels.of(fitted), classes, recipe)
+    return model.outputs([exam_graph(exam.features, recipe) for exam in tested])
+
+
+def patient_folds(labels: Labels, recipe: Recipe) -> np.ndarray:
+    """Each exam's fold, dealt by the grade of the exam that counts. Patients with none are in no fold, as -1."""
+    fold_of_patient = np.full(labels.patients.max() + 1, -1)
+    counted = labels[labels.counted]
+    fold_of_patient[counted.patients] = evaluation.fold_numbers(counted.grades, None, recipe.folds, recipe.seed)
+    return fold_of_patient[labels.patients]
+
+
+def cross_validate(graphs: Sequence[ExamGraph], labels: Labels, classes: int, recipe: Recipe) -> HeldOut:
+    """Nested: a fold is judged by calibration from models that saw neither it nor the patients being scored."""
+    folds = patient_folds(labels, recipe)
+    counted, fold_of = labels[labels.counted], folds[labels.counted]
+
+    def without(*left_out: int) -> np.ndarray:
+        fitted = np.flatnonzero(~np.isin(folds, left_out))
+        model = fit([graphs[row] for row in fitted], labels[fitted], classes, recipe)
+        return model.outputs([graphs[row] for row in np.flatnonzero(labels.counted & np.isin(folds, left_out))])
+
+    # scores[k] holds every patient's output from a model that left out fold k and the patient's own fold.
+    scores = np.empty((recipe.folds, len(fold_of), 1 if recipe.head == "ordinal" else classes))
+    for first, second in combinations(range(recipe.folds), 2):
+        found, among = without(first, second), fold_of[np.isin(fold_of, (first, second))]
+        scores[first, fold_of == second], scores[second, fold_of == first] = (
+            found[among == second],
+            found[among == first],
+        )
+
+    probabilities, fat = np.empty((len(fold_of), classes)), np.full((len(fold_of), 3), np.nan)
+    sets = np.empty(probabilities.shape, bool)
+    for fold in range(recipe.folds):
+        tested = fold_of == fold
+        outputs = scores[fold, tested] = without(fold)
+        calibrated = calibrate(scores[fold, ~tested], counted[~tested], classes, recipe)
+        probabilities[tested] = calibrated.link(outputs)
+        sets[tested] = calibrated.sets.sets(probabilities[tested])
+        if calibrated.fat:
+            fat[tested] = calibrated.fat(outputs)
+    return HeldOut(counted, scores[fold_of, np.arange(len(fold_of))], probabilities, sets, fat)
+
+
+def figures(held_out: HeldOut) -> dict[str, Estimate]:
+    probabilities, sets = held_out.probabilities, held_out.sets
+    classes = probabilities.shape[1]
+    truth = held_out.labels.classes(classes)
+    found = {"auc": evaluation.auc(truth > 0, 1 - probabilities[:, 0])}
+    if classes > 2:
+        found["auc_moderate_or_severe"] = evaluation.auc(truth > 1, probabilities[:, 2:].sum(axis=1))
+    found["accuracy"] = evaluation.proportion(probabilities.argmax(axis=1) == truth)
+    found["coverage"] = evaluation.coverage(sets, truth)
+    for label, name in enumerate(TASKS[classes]):
+        found[f"coverage_{name}"] = evaluation.proportion(sets[truth == label, label])
+    found["set_size"] = evaluation.set_size(sets)
+    found["confident"] = evaluation.proportion(sets.sum(axis=1) == 1)
+    with suppress(evaluation.Undefined):
+        found["accuracy_when_confident"] = evaluation.coverage(
+            sets[sets.sum(axis=1) == 1], truth[sets.sum(axis=1) == 1]
+        )
+    known = np.isfinite(held_out.labels.fat) & np.isfinite(held_out.fat[:, 0])
+    measured, (percent, low, high) = held_out.labels.fat[known], held_out.fat[known].T
+    with suppress(evaluation.Undefined):
+        found["fat_mae"] = evaluation.mae(measured, percent)
+        found["fat_coverage"] = evaluation.proportion((low <= measured) & (measured <= high))
+        found["fat_interval_width"] = evaluation.mean(high - low)
+        found["spearman"] = evaluation.spearman(measured, percent)
+    return found
