@@ -1,5 +1,42 @@
 """Seeing what cleaning does to an image."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from liverd.daemon.cli.options import ConfigOption, offline_settings
+
 app = typer.Typer()
+
+
+@app.command()
+def preview(
+    image: Annotated[Path, typer.Argument(help="A DICOM file.", exists=True, dir_okay=False)],
+    out: Annotated[
+        Path, typer.Option(help="The PNG to write. Its left half shows any burned-in names.", dir_okay=False)
+    ],
+    frame: Annotated[int | None, typer.Option(min=1, help="The frame of a clip, counted from 1.")] = None,
+    cleaned_only: Annotated[bool, typer.Option("--cleaned-only", help="Leave the original out.")] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Draw an image before and after its markers are stripped."""
+    from liverd.daemon.dicom import thumbnails
+    from liverd.daemon.dicom.decoding import Undecodable
+    from liverd.models.errors import InputError
+    from liverd.models.ultrasound.cleaning import clean_frame
+
+    if out.exists() and out.samefile(image):
+        raise InputError("--out names the image itself: choose another file")
+    try:
+        chosen = thumbnails.pick_frame(image, offline_settings(config).limits, frame)
+    except Undecodable as error:
+        raise InputError(f"can't read {image}: {error}") from None
+    cleaned = clean_frame(chosen)
+    picture = (thumbnails.cleaned_screen if cleaned_only else thumbnails.side_by_side)(chosen, cleaned)
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.write_bytes(thumbnails.encode_png(picture))
+    except OSError as error:
+        raise InputError(f"can't write {out}: {error.strerror}") from None
+    typer.echo(f"Wrote {out}. Frame {chosen.number}: {thumbnails.verdict(cleaned)}.")

@@ -23,12 +23,13 @@ def clean_frame(frame: Frame) -> CleanFrame | SetAside:
     if not echoes.patches:
         return SetAside.EMPTY
     fan = fit_fan(screen, echoes)
-    (left, top), (right, bottom) = np.ceil(fan.outline.min(axis=0)).astype(int), fan.outline.max(axis=0).astype(int) + 1
-    box = np.s_[max(0, top) : max(0, bottom), max(0, left) : max(0, right)]
+    outline = np.clip(fan.outline, 0, np.array(screen.shape[::-1]) - 1).round(2)
+    (left, top), (right, bottom) = np.ceil(outline.min(axis=0)).astype(int), outline.max(axis=0).astype(int) + 1
+    box = np.s_[top:bottom, left:right]
     grey = np.ascontiguousarray(screen[box])
     if min(grey.shape) < 16:
         return SetAside.EMPTY
-    corners = np.rint((fan.outline - (left, top)) * 16).astype(np.int32)
+    corners = np.rint((outline - (left, top)) * 16).astype(np.int32)
     mask = cv2.fillPoly(np.zeros_like(grey), [corners], (255,), shift=4)
 
     coloured = coloured_pixels(frame.pixels[box], grey, mask) if frame.pixels.ndim == 3 else None
@@ -43,5 +44,4 @@ def clean_frame(frame: Frame) -> CleanFrame | SetAside:
     fill_markers(pixels, markers if coloured is None else markers | coloured, mask, apex)
     if is_empty(pixels, mask):
         return SetAside.EMPTY
-    outline = tuple((round(x, 1), round(y, 1)) for x, y in fan.outline.tolist())
-    return CleanFrame(pixels, mask > 0, outline, apex)
+    return CleanFrame(pixels, mask > 0, tuple((x, y) for x, y in outline.tolist()), apex)

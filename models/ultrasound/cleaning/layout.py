@@ -42,7 +42,9 @@ def visible_layout(grey: np.ndarray, echoes: Echoes, fan: Fan) -> SetAside | Non
     if min(width, height) * echoes.step < _MIN_FAN_PIXELS:
         return SetAside.EMPTY
     area = cv2.contourArea(echoes.patches[0])
-    for patch in echoes.patches[1:3]:
+    # Pieces of one heart are ragged, while whole pictures are solid.
+    solid = area > 0.85 * cv2.contourArea(cv2.convexHull(echoes.patches[0]))
+    for patch in echoes.patches[1:3] if solid else ():
         other_left, other_top, other_width, other_height = cv2.boundingRect(patch)
         share = cv2.contourArea(patch) / area
         centre = (echoes.step * (other_left + other_width / 2), echoes.step * (other_top + other_height / 2))
@@ -53,11 +55,11 @@ def visible_layout(grey: np.ndarray, echoes: Echoes, fan: Fan) -> SetAside | Non
         # A sweep is a wide strip under a small picture.
         if fan.linear and width > 1.5 * height and other_top + other_height <= top and other_height > 0.3 * height:
             return SetAside.M_MODE
-    if height < 0.25 * width:
+    if height < (0.22 if fan.linear else 0.4) * width:
         return SetAside.EMPTY
     box = grey[top * echoes.step : (top + height) * echoes.step, left * echoes.step : (left + width) * echoes.step]
     skyline = echoes.filled()[top:, left:].argmax(axis=0) / height
-    if _two_peaks(skyline) or (np.mean(skyline < 0.15) > 0.55 and _has_seam(box)):
+    if (area > 0.5 * width * height and _two_peaks(skyline)) or (np.mean(skyline < 0.15) > 0.55 and _has_seam(box)):
         return SetAside.SPLIT_SCREEN
     return SetAside.M_MODE if fan.linear and _is_sweep(box) else None
 

@@ -12,6 +12,7 @@ _SQUARE = np.ones((3, 3), np.uint8)
 _STANDS_OUT, _PART_OF_STROKE, _ABRUPT, _UNMISTAKABLE = 28, 34, 64, 110
 _FOLLOW = 9
 _MAX_STROKES = 200
+_MAX_FILLED_SHARE = 0.025
 _DONOR_DISTANCES = (5, -5, 9, -9, 14, -14, 21, -21, 32, -32, 48, -48, 72, -72)
 
 
@@ -21,7 +22,7 @@ def find_markers(grey: np.ndarray, mask: np.ndarray, apex: tuple[float, float]) 
     unusual = np.flatnonzero((cv2.absdiff(grey, surroundings) & inner) > _STANDS_OUT)
     markers = np.zeros_like(grey)
     _mark_abrupt_strokes(markers, grey, cv2.subtract(grey, surroundings), unusual, apex)
-    _mark_single_level_strokes(markers, grey, unusual)
+    _mark_single_level_strokes(markers, grey, mask, unusual)
     return markers
 
 
@@ -63,7 +64,7 @@ def _mark_abrupt_strokes(
     markers.ravel()[seeds] = 255
 
 
-def _mark_single_level_strokes(markers: np.ndarray, grey: np.ndarray, unusual: np.ndarray) -> None:
+def _mark_single_level_strokes(markers: np.ndarray, grey: np.ndarray, mask: np.ndarray, unusual: np.ndarray) -> None:
     levels, columns = grey.ravel(), grey.shape[1]
     own = levels[unusual]
     in_a_run = np.zeros(len(unusual), bool)
@@ -74,25 +75,28 @@ def _mark_single_level_strokes(markers: np.ndarray, grey: np.ndarray, unusual: n
     for level in np.argsort(-counts, kind="stable")[:6]:
         if counts[level] <= 10 + 5 * np.sort(counts[max(0, level - 12) : level + 13])[-4]:
             continue
-        drawn, waiting = cv2.compare(grey, int(level), cv2.CMP_EQ), runs[own == level]
+        drawn, waiting = cv2.compare(grey, int(level), cv2.CMP_EQ) & mask, runs[own == level]
         for _ in range(_MAX_STROKES):
             if not len(waiting):
                 break
-            _mark_if_stroke(markers, grey, drawn, (int(waiting[0] % columns), int(waiting[0] // columns)))
+            _mark_if_stroke(markers, grey, mask, drawn, (int(waiting[0] % columns), int(waiting[0] // columns)))
             waiting = waiting[drawn.ravel()[waiting] == 255]
 
 
-def _mark_if_stroke(markers: np.ndarray, grey: np.ndarray, drawn: np.ndarray, seed: tuple[int, int]) -> None:
+def _mark_if_stroke(
+    markers: np.ndarray, grey: np.ndarray, mask: np.ndarray, drawn: np.ndarray, seed: tuple[int, int]
+) -> None:
     area, _, _, (left, top, width, rows) = cv2.floodFill(drawn, None, seed, (2,), flags=8)
     box = np.s_[max(0, top - 3) : top + rows + 3, max(0, left - 3) : left + width + 3]
     stroke = drawn[box] == 2
     drawn[box][stroke] = 1
-    if area < 6:
+    # Filling a large blank would invent tissue.
+    if not 6 <= area <= _MAX_FILLED_SHARE * grey.size:
         return
     # A saturated echo also has one level, but it fades over a few pixels.
     distance = cv2.distanceTransform((~stroke).astype(np.uint8), cv2.DIST_C, 3)
     level = int(grey[seed[1], seed[0]])
-    rings = [grey[box][distance == ring].astype(int) for ring in (1, 3)]
+    rings = [grey[box][(distance == ring) & (mask[box] > 0)].astype(int) for ring in (1, 3)]
     near, far = (np.abs(level - ring).sum() / max(1, len(ring)) for ring in rings)
     if near > 0.66 * far and near > 22:
         markers[box][stroke] = 255
