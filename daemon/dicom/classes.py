@@ -17,7 +17,7 @@ CAPTURE_CLASSES = (
 )
 IMAGE_CLASSES = ULTRASOUND_CLASSES + CAPTURE_CLASSES
 
-LOSSLESS_SYNTAXES = (
+IMAGE_SYNTAXES = (
     uid.ExplicitVRLittleEndian,
     uid.ImplicitVRLittleEndian,
     uid.ExplicitVRBigEndian,
@@ -29,15 +29,19 @@ LOSSLESS_SYNTAXES = (
     uid.JPEG2000Lossless,
     uid.HTJ2KLossless,
     uid.HTJ2KLosslessRPCL,
+    uid.JPEGBaseline8Bit,
+    uid.JPEGExtended12Bit,
+    uid.JPEGLSNearLossless,
+    uid.JPEG2000,
+    uid.HTJ2K,
 )
-LOSSY_SYNTAXES = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K)
 # A rejected context makes some senders give up on the whole study, so video is taken as a last choice.
 VIDEO_SYNTAXES = tuple(uid.MPEGTransferSyntaxes)
 
 
 def choose_syntax(offered: list[UID]) -> UID | None:
-    """The sender's first choice that loses nothing. A sender only offers one when it has or can make it."""
-    for group in (LOSSLESS_SYNTAXES, LOSSY_SYNTAXES, VIDEO_SYNTAXES):
+    """The sender's first choice, which is the one it holds. Not every sender can convert to the others it offers."""
+    for group in (IMAGE_SYNTAXES, VIDEO_SYNTAXES):
         if chosen := next((syntax for syntax in offered if syntax in group), None):
             return chosen
     return None

@@ -15,7 +15,7 @@ from sqlalchemy.exc import DBAPIError
 
 from liverd.config.settings import Settings
 from liverd.daemon.dicom.header import BadHeader
-from liverd.daemon.dicom.negotiation import offer_contexts
+from liverd.daemon.dicom.negotiation import offer_contexts, route_to_storage
 from liverd.daemon.dicom.server import HANDSHAKE_SECONDS, GuardedServer
 from liverd.daemon.dicom.transfer import Transfer
 from liverd.daemon.dicom.tuning import MAX_PDU_BYTES, tune_acceptor
@@ -64,7 +64,11 @@ class DicomListener:
             server = entity.make_server(
                 (self._dicom.host, self._dicom.port),
                 contexts=[build_context(Verification)],
-                evt_handlers=[(evt.EVT_REQUESTED, self._on_request), (evt.EVT_C_STORE, self._on_store)],
+                evt_handlers=[
+                    (evt.EVT_REQUESTED, self._on_request),
+                    (evt.EVT_SOP_COMMON, route_to_storage),
+                    (evt.EVT_C_STORE, self._on_store),
+                ],
                 server_class=GuardedServer,
                 request_handler=Handler,
             )

@@ -1,7 +1,8 @@
 """Which of a caller's presentation contexts are accepted."""
 
 from pydicom.uid import UID
-from pynetdicom import Association, sop_class
+from pynetdicom import Association, evt, sop_class
+from pynetdicom.pdu_primitives import SOPClassCommonExtendedNegotiation
 from pynetdicom.presentation import PresentationContext, build_context
 from pynetdicom.service_class import NonPatientObjectStorageServiceClass, ServiceClass, StorageServiceClass
 
@@ -20,11 +21,18 @@ def offer_contexts(association: Association) -> list[PresentationContext]:
         # pynetdicom picks by the acceptor's order for the whole class, so leave it one choice for each context.
         context.transfer_syntax = [syntax]
         supported.setdefault(sop_class_uid, []).append(syntax)
-        if sop_class_uid != sop_class.Verification:
-            # Routes retired and private classes to the storage service too.
-            association.acceptor.accepted_common_extended[sop_class_uid] = (sop_class.UltrasoundImageStorage, [])
     association.acceptor.supported_contexts = [build_context(*item) for item in supported.items()]
     return refused
+
+
+def route_to_storage(event: evt.Event) -> dict[UID, SOPClassCommonExtendedNegotiation]:
+    """Tell pynetdicom that retired and private classes belong to the storage service too."""
+    routes = {}
+    for context in event.assoc.acceptor.supported_contexts:
+        if context.abstract_syntax and context.abstract_syntax != sop_class.Verification:
+            routes[context.abstract_syntax] = route = SOPClassCommonExtendedNegotiation()
+            route.sop_class_uid, route.service_class_uid = context.abstract_syntax, StorageServiceClass.uid
+    return routes
 
 
 def _syntax_for(context: PresentationContext) -> UID | None:

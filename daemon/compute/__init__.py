@@ -1,0 +1,43 @@
+"""Where heavy work runs: local processes, or a Dask cluster, behind one `Executor`."""
+
+import os
+from concurrent.futures import Executor, Future
+from typing import Any
+
+from liverd.config.settings import Settings
+from liverd.daemon.logs import describe
+
+# Each worker holds its own copy of the model, so more cores become threads instead.
+_MOST_DEFAULT_WORKERS = 4
+
+
+class WorkerLost(Exception):
+    """The process that ran a task died or hung. The task may be the cause."""
+
+
+class Workers(Executor):
+    @property
+    def capacity(self) -> int:
+        """How many tasks to have under way, so that no worker idles."""
+        raise NotImplementedError
+
+
+def open_workers(settings: Settings, live: bool) -> Workers:
+    """Work that is not `live` yields to the daemon's."""
+    if settings.compute.scheduler:
+        from liverd.daemon.compute.cluster import ClusterWorkers
+
+        return ClusterWorkers(settings.compute, live)
+    from liverd.daemon.compute.local import LocalWorkers
+
+    cores = len(os.sched_getaffinity(0))
+    count = settings.compute.workers or min(cores, _MOST_DEFAULT_WORKERS)
+    return LocalWorkers(count, max(1, cores // count), settings.compute.task_seconds, live, settings.log_level)
+
+
+def failure_of(future: Future[Any]) -> str | None:
+    """Why a finished task has no result, in words that can't name a patient."""
+    if future.cancelled():
+        return "it was cancelled"
+    error = future.exception()
+    return error and (str(error) if isinstance(error, WorkerLost) else describe(error))

@@ -1,0 +1,19 @@
+"""Imported once by the process that workers fork from, so they share its memory and a lost one is back at once."""
+
+import gc
+import importlib
+
+gc.disable()
+for module in (
+    "liverd.daemon.pipeline.analysis",
+    "liverd.daemon.pipeline.conclusion",
+    "liverd.daemon.dicom.decoding",
+    "liverd.models.ultrasound.cleaning",
+    "liverd.models.ultrasound.features",
+    "liverd.models.ultrasound.grader",
+    "liverd.dicom_sr.reports",
+):
+    importlib.import_module(module)
+# Collecting these objects would write to their pages, and so copy them into every worker.
+gc.freeze()
+gc.enable()

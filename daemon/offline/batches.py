@@ -1,0 +1,63 @@
+"""Keeping the workers busy with a long list of exams, in bounded memory."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, TypeVar
+
+from liverd.config.settings import Limits
+from liverd.daemon.compute import Workers, failure_of
+from liverd.daemon.pipeline.analysis import BATCH_IMAGES, Analysis, analyse_images
+from liverd.daemon.pipeline.model_files import EncoderFiles, warm_up
+from liverd.models.errors import InputError
+from liverd.models.ultrasound.results import SetAside
+
+Item = TypeVar("Item")
+_TRIES = 3
+
+
+def run_ahead(
+    items: Iterable[Item], start: Callable[[Item], Future[Any]], ahead: int
+) -> Iterator[tuple[Item, Future[Any]]]:
+    """Each item with its finished task, in order."""
+    started: deque[tuple[Item, Future[Any]]] = deque()
+    remaining = iter(items)
+    while True:
+        for item in remaining:
+            started.append((item, start(item)))
+            if len(started) > ahead:
+                break
+        if not started:
+            return
+        item, future = started.popleft()
+        future.exception()
+        yield item, future
+
+
+def persist(workers: Workers, task: Callable[..., Item], *arguments: Any) -> Item | None:
+    """None if it fails every time."""
+    for _ in range(_TRIES):
+        future = workers.submit(task, *arguments)
+        if isinstance(error := future.exception(), InputError):
+            raise error
+        if not error:
+            return future.result()
+    return None
+
+
+def analyse_all(workers: Workers, encoder: EncoderFiles, paths: Sequence[Path], limits: Limits) -> Iterator[Analysis]:
+    """One analysis for each path, in order. Batches run across exams, and an image that crashes a worker fails alone."""
+    if not paths:
+        return
+    device = workers.submit(warm_up, encoder).result()
+    size = min(2 * BATCH_IMAGES[device], -(-len(paths) // max(1, workers.capacity)))
+    batches = (paths[start : start + size] for start in range(0, len(paths), size))
+    for batch, future in run_ahead(
+        batches, lambda batch: workers.submit(analyse_images, encoder, batch, limits), 2 * workers.capacity
+    ):
+        if not failure_of(future):
+            yield from future.result()
+            continue
+        for path in batch:
+            yield from persist(workers, analyse_images, encoder, [path], limits) or [Analysis(SetAside.UNREADABLE)]

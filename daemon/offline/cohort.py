@@ -1,0 +1,77 @@
+"""Labelled exams for training, from a folder."""
+
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from liverd.config.settings import Settings
+from liverd.daemon.labels.files import Label, read_labels
+from liverd.daemon.labels.matching import match_labels
+from liverd.daemon.offline.feature_cache import cached_analyses
+from liverd.daemon.offline.folder import scan_folder
+from liverd.daemon.offline.progress import with_progress
+from liverd.daemon.pipeline.analysis import join_features
+from liverd.daemon.pipeline.verdict import ExamImage, in_exam_order
+from liverd.models.errors import InputError
+from liverd.models.ultrasound.frames import LabelledExam
+from liverd.models.ultrasound.spec import FeatureSpec
+
+# The simulator names itself as the manufacturer, so its exams can never pass for patients.
+SIMULATED_SCANNER = "liverd simulation"
+
+
+@dataclass
+class Cohort:
+    exams: list[LabelledExam] = field(default_factory=list)
+    # Labels and exams that could not be used, each with its reason.
+    problems: list[str] = field(default_factory=list)
+    scanners: set[str] = field(default_factory=set)
+
+    @property
+    def is_real(self) -> bool:
+        return not any(scanner.startswith(SIMULATED_SCANNER) for scanner in self.scanners)
+
+    def add(self, name: str, patient: str, scanner: str, images: list[ExamImage], label: Label) -> None:
+        features, places = join_features([item.analysis for item in in_exam_order(images)])
+        if not places:
+            self.problems.append(f"{name} has no usable image.")
+            return
+        self.exams.append(LabelledExam(patient, features, label.grade, label.fat_percent, label.independent))
+        self.scanners.add(scanner)
+
+
+def patient_key(patient_id: str, study_uid: str) -> str:
+    """What folds are split by. The issuer is left out, as joining two people is harmless and splitting one is not."""
+    return patient_id or study_uid
+
+
+def folder_cohort(studies: Path, labels: Path, spec: FeatureSpec, settings: Settings) -> Cohort:
+    label_file = read_labels(labels)
+    found = scan_folder(studies).exams
+    matching = match_labels(label_file, [exam.key for exam in found])
+    cohort = Cohort(problems=list(matching.problems))
+    labelled = [exam for exam in found if exam.key in matching.labels]
+    if not labelled:
+        raise InputError("\n".join([f"No label in {labels} matches an exam in {studies}.", *matching.problems[:5]]))
+    if unlabelled := len(found) - len(labelled):
+        cohort.problems.append(f"{unlabelled} exams have no label.")
+    cohort.problems += [
+        f"Study {exam.identity.study_uid} is left out: it or one of its images is under two identities."
+        for exam in labelled
+        if exam.is_conflicted
+    ]
+    usable = [exam for exam in labelled if not exam.is_conflicted]
+    analyses = cached_analyses([path for exam in usable for path in exam.paths], spec, settings)
+    for exam in with_progress(usable, len(usable), "Encoding exams"):
+        own = zip(exam.images.values(), islice(analyses, len(exam.images)), strict=True)
+        study_uid = exam.identity.study_uid
+        cohort.add(
+            f"Study {study_uid}",
+            patient_key(exam.identity.patient_id, study_uid),
+            exam.facts["scanner"],
+            [ExamImage(image, analysis) for (image, _), analysis in own],
+            matching.labels[exam.key],
+        )
+    # Runs the generator to its end, which stops the workers before fitting needs their memory.
+    next(analyses, None)
+    return cohort

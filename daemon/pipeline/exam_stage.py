@@ -1,0 +1,189 @@
+"""Concluding exams. Reports are drafted during the quiet time, and released when it ends if nothing has changed."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Row, bindparam, select
+
+from liverd.config.settings import Settings
+from liverd.daemon.clock import steady_time
+from liverd.daemon.compute import failure_of
+from liverd.daemon.labs.exam_scores import lab_sentences
+from liverd.daemon.loop import POLL_SECONDS
+from liverd.daemon.pipeline.active_model import Model
+from liverd.daemon.pipeline.analysis import Analysis
+from liverd.daemon.pipeline.conclusion import Conclusion, ReportOrder, conclude
+from liverd.daemon.pipeline.image_stage import MAX_ATTEMPTS, Submit
+from liverd.daemon.pipeline.verdict import ExamImage, withhold
+from liverd.daemon.store.analyses import analyse_again, exam_images
+from liverd.daemon.store.database import Database
+from liverd.daemon.store.results import History, history_of, store_conclusion
+from liverd.daemon.store.spool import Spool
+from liverd.daemon.store.tables.core import exams, images
+from liverd.models.ultrasound.results import Reason, SetAside, Status
+
+log = logging.getLogger(__name__)
+
+# Drafting at once would be wasted on a sender that is only pausing between images.
+_DRAFT_SHARE_OF_QUIET, _LONGEST_DRAFT_LEAD = 0.85, 10.0
+_IN_TRANSIT_RECHECK_SECONDS = 0.05
+
+# Only the head of the queue is looked at, so a step costs the same under any backlog.
+_NEXT = (
+    select(
+        exams.c.id,
+        exams.c.revision,
+        exams.c.quiet_until,
+        exams.c.study_uid,
+        select(images.c.id)
+        .where(images.c.state == "received", images.c.urgent.in_([True, False]), images.c.exam_id == exams.c.id)
+        .exists()
+        .label("is_analysing"),
+    )
+    .where(exams.c.state == "open", exams.c.origin == bindparam("origin"))
+    .order_by(exams.c.quiet_until)
+    .limit(64)
+)
+_EXAM = select(exams).where(exams.c.id == bindparam("exam_id"))
+_CLOSE = (
+    exams.update()
+    .where(exams.c.id == bindparam("exam_id"), exams.c.revision == bindparam("seen"), exams.c.state == "open")
+    .values(state="done", regrade=False)
+)
+
+
+@dataclass(frozen=True)
+class _Draft:
+    exam: Row[Any]
+    model_id: str
+    history: History
+    lab_sentences: tuple[str, ...]
+    destinations: list[str]
+    future: Future[Conclusion]
+
+
+class ExamStage:
+    def __init__(
+        self,
+        settings: Settings,
+        database: Database,
+        submit: Submit,
+        device_uid: str,
+        is_receiving: Callable[[str, float], bool],
+        on_queued: Callable[[], None],
+    ) -> None:
+        self._settings, self._database, self._submit, self._device_uid = settings, database, submit, device_uid
+        self._is_receiving, self._on_queued = is_receiving, on_queued
+        self._lead = min(_DRAFT_SHARE_OF_QUIET * settings.dicom.quiet_seconds, _LONGEST_DRAFT_LEAD)
+        self._drafts: dict[int, _Draft] = {}
+        self._failures: Counter[tuple[int, int]] = Counter()
+
+    @property
+    def running(self) -> int:
+        return sum(not draft.future.done() for draft in self._drafts.values())
+
+    def advance(self, model: Model, free_workers: int) -> float:
+        """Return the seconds until an exam next needs attention."""
+        with self._database.read() as connection:
+            queue = [row for origin in ("live", "pulled") for row in connection.execute(_NEXT, {"origin": origin})]
+        wanted = {(exam.id, exam.revision, model.bundle.id) for exam in queue if not exam.is_analysing}
+        self._drafts = {
+            exam_id: draft
+            for exam_id, draft in self._drafts.items()
+            if (exam_id, draft.exam.revision, draft.model_id) in wanted
+        }
+        delay = POLL_SECONDS
+        for exam in queue:
+            draft, remaining = self._drafts.get(exam.id), exam.quiet_until - steady_time()
+            if exam.is_analysing or (draft and not draft.future.done()):
+                continue
+            if draft is None and remaining > self._lead:
+                delay = min(delay, remaining - self._lead)
+            elif draft is None:
+                if free_workers > 0:
+                    free_workers -= 1
+                    delay = min(delay, self._begin_draft(exam.id, model))
+            elif remaining > 0:
+                delay = min(delay, remaining)
+            elif self._is_receiving(exam.study_uid, exam.quiet_until):
+                delay = min(delay, _IN_TRANSIT_RECHECK_SECONDS)
+            else:
+                self._release(self._drafts.pop(exam.id))
+                delay = 0
+        return delay
+
+    def _begin_draft(self, exam_id: int, model: Model) -> float:
+        with self._database.read() as connection:
+            if (exam := connection.execute(_EXAM, {"exam_id": exam_id}).first()) is None:
+                return 0
+            stored = exam_images(connection, exam_id, model.feature_key)
+            history, sentences = history_of(connection, exam_id), self._lab_sentences(connection, exam)
+        verdict = None if exam.regrade else history.verdict
+        if not verdict and (outdated := [item.id for item in stored if item.file and not item.analysis]):
+            with self._database.write() as connection:
+                analyse_again(connection, outdated)
+            return 0
+        spool, options = Spool(self._settings.state_dir), self._settings.reports
+        found = [
+            ExamImage(
+                item.image,
+                item.analysis or Analysis(SetAside.UNREADABLE),
+                spool.path(item.file) if item.file and options.summary_image else None,
+            )
+            for item in stored
+        ]
+        failures = self._failures[exam.id, exam.revision]
+        if failures >= MAX_ATTEMPTS:
+            verdict = withhold(model.bundle, found, Status.FAILED, Reason.PROCESSING_ERROR)
+        order = None
+        # If even the report that says so can't be written, the failure is still recorded.
+        if exam.origin == "live" and failures < 2 * MAX_ATTEMPTS:
+            version, replaces = history.times_sent + 1, history.last_sent
+            order = ReportOrder(
+                exam.identity, self._device_uid, options, self._settings.limits, version, replaces, sentences
+            )
+        future = self._submit(conclude, model.bundle, found, order, verdict)
+        self._drafts[exam_id] = _Draft(
+            exam, model.bundle.id, history, sentences, self._destinations(exam, history), future
+        )
+        return POLL_SECONDS
+
+    def _destinations(self, exam: Row[Any], history: History) -> list[str]:
+        # A lab correction must not bring out an exam that was graded in shadow.
+        if self._settings.reports.shadow or not (exam.regrade or history.times_sent):
+            return []
+        return [peer.name for peer in self._settings.destination if peer.protocol != "hl7"]
+
+    def _lab_sentences(self, connection: Connection, exam: Row[Any]) -> tuple[str, ...]:
+        return lab_sentences(connection, self._settings, exam) if exam.origin == "live" else ()
+
+    def _release(self, draft: _Draft) -> None:
+        exam = draft.exam
+        if failure := failure_of(draft.future):
+            self._failures[exam.id, exam.revision] += 1
+            log.error("Concluding exam %d failed, and will be tried again: %s", exam.id, failure)
+            return
+        conclusion, history = draft.future.result(), draft.history
+        is_owed = bool(conclusion.reports and draft.destinations) and not history.current_was_sent
+        is_new = is_owed or (conclusion.verdict, draft.lab_sentences) != (history.verdict, history.lab_sentences)
+        with self._database.write() as connection:
+            if self._lab_sentences(connection, exam) != draft.lab_sentences:
+                return
+            if not connection.execute(_CLOSE, {"exam_id": exam.id, "seen": exam.revision}).rowcount:
+                return
+            if is_new:
+                store_conclusion(
+                    connection, exam, history.version + 1, conclusion, draft.lab_sentences, draft.destinations
+                )
+        self._failures.pop((exam.id, exam.revision), None)
+        if is_new:
+            self._on_queued()
+            grading = conclusion.verdict.grading
+            outcome, sent = grading.reason or grading.status, len(conclusion.reports) * len(draft.destinations)
+            log.info(
+                "Exam %d: %s, %d images, %d reports queued", exam.id, outcome, len(conclusion.verdict.images), sent
+            )

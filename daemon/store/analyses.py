@@ -1,0 +1,86 @@
+"""Images waiting for analysis, and what analysis found."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Row, bindparam, select
+
+from liverd.daemon.pipeline.analysis import Analysis
+from liverd.daemon.store.database import upsert
+from liverd.daemon.store.exams import replace_unreadable
+from liverd.daemon.store.tables.core import analyses, images
+from liverd.dicom_sr.content import SourceImage
+from liverd.models.ultrasound.results import SetAside
+
+_WAITING = (
+    select(images.c.id, images.c.exam_id, images.c.sop_instance_uid, images.c.file, images.c.attempts)
+    .where(images.c.state == "received", images.c.urgent == bindparam("urgent"))
+    .order_by(images.c.exam_id)
+    .limit(bindparam("count"))
+)
+_FINISH = images.update().where(images.c.id.in_(bindparam("ids", expanding=True)), images.c.state == "received")
+_OF_EXAM = (
+    select(images, analyses.c.set_aside, analyses.c.frames, analyses.c.features, analyses.c.feature_key)
+    .outerjoin(analyses, (analyses.c.image_id == images.c.id) & (analyses.c.feature_key == bindparam("key")))
+    .where(images.c.exam_id == bindparam("exam_id"), images.c.state != "conflict")
+)
+
+
+@dataclass(frozen=True)
+class StoredImage:
+    id: int
+    image: SourceImage
+    file: str | None
+    # None where the image has not been analysed under the key asked for.
+    analysis: Analysis | None
+
+
+def waiting_images(connection: Connection, count: int, skip: Collection[int]) -> list[Row[Any]]:
+    """Oldest exam first, and pulled images only when no live one waits."""
+    for urgent in (True, False):
+        rows = connection.execute(_WAITING, {"urgent": urgent, "count": count + len(skip)})
+        if found := [row for row in rows if row.id not in skip][:count]:
+            return found
+    return []
+
+
+def store_analyses(connection: Connection, feature_key: str, found: list[tuple[Row[Any], Analysis]]) -> None:
+    finish = _FINISH.values(state="analysed").returning(images.c.id)
+    # A patient may have been erased meanwhile.
+    alive = set(connection.scalars(finish, {"ids": [image.id for image, _ in found]}))
+    rows = [
+        {"image_id": image.id, "feature_key": feature_key, **vars(item)} for image, item in found if image.id in alive
+    ]
+    if rows:
+        connection.execute(upsert(connection, analyses).on_conflict_do_nothing(), rows)
+    for image, item in found:
+        if item.set_aside == SetAside.UNREADABLE:
+            replace_unreadable(connection, image.exam_id, image.sop_instance_uid)
+
+
+def count_attempt(connection: Connection, image_ids: list[int]) -> None:
+    connection.execute(images.update().where(images.c.id.in_(image_ids)).values(attempts=images.c.attempts + 1))
+
+
+def analyse_again(connection: Connection, image_ids: list[int]) -> None:
+    connection.execute(images.update().where(images.c.id.in_(image_ids)).values(state="received", attempts=0))
+
+
+def exam_images(connection: Connection, exam_id: int, feature_key: str) -> list[StoredImage]:
+    return [
+        StoredImage(
+            row.id,
+            SourceImage(
+                row.sop_class_uid,
+                row.sop_instance_uid,
+                row.series_uid,
+                row.series_number,
+                row.instance_number,
+                row.frame_count,
+            ),
+            row.file,
+            row.feature_key and Analysis(row.set_aside and SetAside(row.set_aside), tuple(row.frames), row.features),
+        )
+        for row in connection.execute(_OF_EXAM, {"exam_id": exam_id, "key": feature_key})
+    ]

@@ -1,0 +1,48 @@
+"""What ties one state folder to one database and one running daemon."""
+
+import fcntl
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import select
+
+from liverd.daemon.store.database import Database, prepare_state_dir
+from liverd.daemon.store.spool import Spool, sync
+from liverd.daemon.store.tables.core import facts
+from liverd.models.errors import InputError
+
+MARKER = "device-uid"
+
+
+@contextmanager
+def sole_user_of(state_dir: Path) -> Iterator[None]:
+    """The kernel drops the lock when the process ends, however it ends."""
+    prepare_state_dir(state_dir)
+    with (state_dir / "lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"Another liverd is already running on {state_dir}. Stop it first.") from None
+        yield
+
+
+def device_uid(database: Database, state_dir: Path) -> str:
+    """This installation's UID. A spool and a database that don't belong together would lose each other's images."""
+    marker = state_dir / MARKER
+    with database.write() as connection:
+        stored = connection.scalar(select(facts.c.value).where(facts.c.name == "device_uid"))
+        marked = marker.read_text().strip() if marker.exists() else None
+        if stored is None and not (marked and any(Spool(state_dir).names())):
+            stored = marked = f"2.25.{uuid.uuid4().int}"
+            marker.write_text(stored)
+            sync(marker)
+            sync(state_dir)
+            connection.execute(facts.insert(), {"name": "device_uid", "value": stored})
+    if stored is None or stored != marked:
+        raise InputError(
+            f"{state_dir} and the database belong to different installations. Check state_dir and database_url. "
+            "To move an installation, use `liverd backup` and `liverd restore`."
+        )
+    return stored
