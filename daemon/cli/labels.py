@@ -1,5 +1,193 @@
 """Reference labels."""
 
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
+from liverd.daemon.cli.options import ConfigOption, JsonOption, offline_settings, site_settings
+
+if TYPE_CHECKING:
+    from liverd.config.settings import Settings
+    from liverd.daemon.labels.importing import Imported
+    from liverd.daemon.store.database import Database
+
 app = typer.Typer()
+_PROBLEMS_SHOWN = 20
+IndependentOption = Annotated[
+    bool, typer.Option("--independent", help="The reference can't have been swayed by liverd's grade, as with biopsy.")
+]
+
+
+@contextmanager
+def _site(config: Path | None, create: bool = False) -> Iterator[tuple["Database", "Settings"]]:
+    from liverd.daemon.store.database import open_database
+
+    settings = site_settings(config)
+    with closing(open_database(settings, create=create)) as database:
+        yield database, settings
+
+
+@app.command("import")
+def import_file(
+    file: Annotated[Path, typer.Argument(help="CSV or Excel: accession, study_uid or patient_id, and the grade.")],
+    independent: IndependentOption = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Overrule what earlier files said of these exams.")
+    ] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Import labels from a table. Their exams may arrive later."""
+    from liverd.daemon.labels.importing import import_labels
+    from liverd.daemon.store.audit import shell_user
+
+    with _site(config, create=True) as (database, settings):
+        _summarise("Labels", import_labels(database, settings, file, shell_user(), independent, replace), database)
+
+
+@app.command("import-reports")
+def import_report_files(
+    files: Annotated[list[Path], typer.Argument(help="Tables with accession and text, or ACCESSION.txt files.")],
+    config: ConfigOption = None,
+) -> None:
+    """Read labels from radiologists' reports."""
+    from liverd.daemon.labels.importing import import_reports
+    from liverd.daemon.store.audit import shell_user
+
+    with _site(config, create=True) as (database, settings):
+        _summarise("Reports", import_reports(database, settings, files, shell_user()), database)
+
+
+def _summarise(what: str, imported: "Imported", database: "Database") -> None:
+    from liverd.daemon.labels import store
+
+    for problem in imported.problems[:_PROBLEMS_SHOWN]:
+        typer.echo(_printable(problem), err=True)
+    if more := imported.problems[_PROBLEMS_SHOWN:]:
+        typer.echo(f"... and {len(more)} more. See `liverd labels list --waiting`.", err=True)
+    typer.echo(f"{what}: {', '.join(f'{count} {name}' for name, count in imported.counts.items() if count)}.")
+    with database.read() as connection:
+        labels, doubtful = store.labelled_exams(connection), store.review_count(connection)
+    typer.echo(f"Labelled exams: {len(labels)}.")
+    if swayed := sum(not label.independent for label in labels.values()):
+        typer.echo(f"Kept out of validation, as liverd's grade may have been seen first: {swayed}.")
+    if doubtful:
+        typer.echo(f"Waiting for review: {doubtful}. See `liverd labels review`.")
+
+
+@app.command("list")
+def list_labels(
+    waiting: Annotated[bool, typer.Option("--waiting", help="Those that no exam answers to, and why.")] = False,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """List the labelled exams."""
+    from liverd.daemon.labels.listing import label_rows, waiting_rows
+
+    with _site(config) as (database, _), database.read() as connection:
+        rows = (waiting_rows if waiting else label_rows)(connection)
+    shown = ("exam", "accession", "patient_id", "grade", "fat_percent", "independent", "source", "author")
+    _print(rows, ("grade", "source", "author", "reason") if waiting else shown, as_json)
+
+
+@app.command()
+def review(as_json: JsonOption = False, config: ConfigOption = None) -> None:
+    """List the exams whose label needs a person. `labels set` settles one."""
+    from liverd.daemon.labels.listing import review_rows
+
+    with _site(config) as (database, _), database.read() as connection:
+        rows = review_rows(connection)
+    _print(rows, ("exam", "accession", "patient_id", "doubt", "excerpt"), as_json)
+
+
+@app.command("set")
+def set_one(
+    exam: Annotated[int, typer.Argument(help="The exam's number, as `labels review` shows it.")],
+    grade: Annotated[str, typer.Argument(help="normal, mild, moderate or severe; or unusable, for no label.")],
+    fat_percent: Annotated[float | None, typer.Option(help="The reference's fat percent.")] = None,
+    independent: IndependentOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Decide an exam's label."""
+    from liverd.daemon.labels.files import parse_grade
+    from liverd.daemon.labels.store import set_label
+    from liverd.daemon.store.audit import shell_user
+
+    if parse_grade(grade) is None and grade.lower() != "unusable":
+        raise typer.BadParameter("use normal, mild, moderate, severe or unusable", param_hint="GRADE")
+    with _site(config) as (database, _), database.write() as connection:
+        set_label(connection, exam, parse_grade(grade), shell_user(), fat_percent, independent)
+    typer.echo(f"Exam {exam}: {grade.lower()}.")
+
+
+@app.command()
+def export(
+    file: Annotated[Path, typer.Argument(help="A .csv or .xlsx file. Excel keeps leading zeros only in .xlsx.")],
+    config: ConfigOption = None,
+) -> None:
+    """Write the labels as a file that `import`, `replay` and `train` read."""
+    from liverd.daemon.labels.listing import EXPORT_COLUMNS, label_rows
+    from liverd.daemon.store import audit
+    from liverd.daemon.tabular import write_table
+
+    with _site(config) as (database, _):
+        with database.read() as connection:
+            rows = label_rows(connection)
+        write_table(file, EXPORT_COLUMNS, rows)
+        with database.write() as connection:
+            audit.record(connection, audit.shell_user(), "export_labels", f"{len(rows)} labels")
+    typer.echo(f"Wrote {len(rows)} labels to {file}.")
+
+
+@app.command()
+def phrases() -> None:
+    """Print the shipped phrases, which a site's own file adds to."""
+    from liverd.daemon.labels.wording.phrases import SHIPPED
+
+    typer.echo(SHIPPED.read_text(encoding="utf-8"), nl=False)
+
+
+@app.command("try")
+def try_text(
+    text: Annotated[str, typer.Argument(help="A report's text.")],
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Show what a text would be read as. Nothing is stored."""
+    from liverd.daemon.labels.wording import load_phrases, read_report
+    from liverd.daemon.labels.wording.phrases import UNKNOWN
+    from liverd.models.ultrasound.results import GRADES
+
+    known = load_phrases(offline_settings(config).labels.phrases)
+    reading = read_report(text, known)
+    unknown = " ".join(token.text for token in known.tokens(reading.excerpt) if token.kind == UNKNOWN)
+    row = {"grade": None if reading.grade is None else GRADES[reading.grade], "doubt": reading.doubt}
+    _print([row | {"unknown_words": unknown}], ("grade", "doubt", "unknown_words"), as_json)
+
+
+@app.command("reread")
+def reread_reports(config: ConfigOption = None) -> None:
+    """Read the stored reports again, after a change to the phrases."""
+    from liverd.daemon.labels.reports import reread
+
+    with _site(config) as (database, settings):
+        typer.echo(f"Reports that read differently now: {reread(database, settings)}.")
+
+
+def _print(rows: list[dict[str, Any]], columns: Sequence[str], as_json: bool) -> None:
+    if as_json or not rows:
+        typer.echo("".join(f"{json.dumps(row)}\n" for row in rows) if as_json else "None.\n", nl=False)
+        return
+    lines = [list(columns), *([_printable(row[name]) for name in columns] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    typer.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+
+
+def _printable(value: Any) -> str:
+    """Text from files and feeds must not steer the terminal."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "-" if value in (None, "") else "".join(letter if letter.isprintable() else " " for letter in str(value))

@@ -53,6 +53,8 @@ def row_of(claim: Claim, exam_id: int | None = None) -> dict[str, Any]:
 
 def add_claims(connection: Connection, claims: Sequence[Claim], replace: bool = False) -> int:
     """Store what is new, and return how many that is. `replace` withdraws the differing claims of earlier files."""
+    if not claims:
+        return 0
     rows = {row["digest"]: row for row in map(row_of, claims)}
     mine = label_claims.c.digest.in_(rows)
     known = set(connection.scalars(select(label_claims.c.digest).where(mine, ~label_claims.c.withdrawn)))

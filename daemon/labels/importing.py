@@ -1,0 +1,139 @@
+"""Files of labels and of reports, into the store."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sqlalchemy import Connection, select
+
+from liverd.config.settings import Settings
+from liverd.daemon.labels import ledger
+from liverd.daemon.labels.claims import Claim, Source
+from liverd.daemon.labels.files import KEY_COLUMNS, read_keys, read_labels
+from liverd.daemon.labels.label import ExamKey
+from liverd.daemon.labels.matching import ExamIndex
+from liverd.daemon.labels.reports import Report, record_reports
+from liverd.daemon.labels.times import written_by
+from liverd.daemon.labels.wording import load_phrases, read_report
+from liverd.daemon.store import audit
+from liverd.daemon.store.database import Database
+from liverd.daemon.tabular import read_table
+from liverd.daemon.tabular.sources import read_text
+from liverd.models.errors import InputError
+
+_TEXT = ("text", "report", "report_text")
+_SECTIONS = ("findings", "impression", "conclusion", "addendum")
+_WRITTEN = ("written_at", "signed_at", "report_time", "report_date")
+_STATUS = ("status", "report_status")
+
+
+@dataclass
+class Imported:
+    counts: Counter[str] = field(default_factory=Counter)
+    problems: list[str] = field(default_factory=list)
+
+
+def unmatched_reasons(connection: Connection, keys: Iterable[ExamKey]) -> list[str]:
+    """For each key, why no exam answers to it. Empty where one does."""
+    index = ExamIndex([ledger.key_of(row) for row in connection.execute(select(*ledger.EXAM_KEY))])
+    reasons = []
+    for key in keys:
+        found, reason = index.find(key)
+        if ledger.spans_visits(key, found):
+            reason = f"patient_id {key.patient_id} has {len(found)} exams; name the accession or study_uid"
+        reasons.append(reason)
+    return reasons
+
+
+def import_labels(
+    database: Database, settings: Settings, path: Path, actor: str, independent: bool = False, replace: bool = False
+) -> Imported:
+    """`independent` vouches for the rows whose own `independent` cell is empty."""
+    labels, now = read_labels(path), time.time()
+    claims = [
+        Claim(
+            row.key,
+            Source.FILE,
+            path.name,
+            now,
+            row.label.grade,
+            row.label.fat_percent,
+            stated_independent=True if independent and row.stated_independent is None else row.stated_independent,
+            written_at=written_by(row.written_at, settings),
+        )
+        for row in labels.rows
+    ]
+    new = 0
+    # Short transactions, so that the daemon's listeners never wait long.
+    for batch in ledger.batches(claims):
+        with database.write() as connection:
+            new += ledger.add_claims(connection, batch, replace)
+    with database.write() as connection:
+        audit.record(connection, actor, "import_labels", f"{new} new" + (", stated independent" if independent else ""))
+    with database.read() as connection:
+        reasons = unmatched_reasons(connection, (row.key for row in labels.rows))
+    waiting = [f"line {row.line}: {reason}" for row, reason in zip(labels.rows, reasons, strict=True) if reason]
+    counts = {"new": new, "already known": len(claims) - new, "waiting for an exam": len(waiting)}
+    return Imported(Counter(counts), labels.problems + waiting)
+
+
+def import_reports(database: Database, settings: Settings, paths: Sequence[Path], actor: str) -> Imported:
+    phrases = load_phrases(settings.labels.phrases)
+    # Every file is read first, so that a bad one leaves nothing half done.
+    files = [(path, _reports_in(path)) for path in paths]
+    imported = Imported()
+    kept: list[tuple[str, ExamKey]] = []
+    for path, placed in files:
+        for batch in ledger.batches(placed):
+            reports = [report for _, report in batch]
+            readings = [read_report(report.text, phrases) for report in reports]
+            with database.write() as connection:
+                author = "text file" if path.suffix.lower() == ".txt" else path.name
+                imported.counts += record_reports(connection, settings, reports, author, readings)
+            for (place, report), reading in zip(batch, readings, strict=True):
+                if not (report.key.accession or report.key.study_uid):
+                    imported.problems.append(f"{place}: has no accession number")
+                elif reading.grade is not None or reading.doubt:
+                    kept.append((place, report.key))
+    with database.write() as connection:
+        audit.record(connection, actor, "import_reports", f"{imported.counts.total()} reports")
+    with database.read() as connection:
+        reasons = unmatched_reasons(connection, (key for _, key in kept))
+    waiting = [f"{place}: {reason}" for (place, _), reason in zip(kept, reasons, strict=True) if reason]
+    imported.counts["waiting for an exam"] = len(waiting)
+    imported.problems += waiting
+    return imported
+
+
+def _reports_in(path: Path) -> list[tuple[str, Report]]:
+    """A table, or text files that are each named after their accession number."""
+    if path.is_dir():
+        texts = sorted(file for file in path.iterdir() if file.suffix.lower() == ".txt")
+        if not texts:
+            raise InputError(f"{path} holds no .txt files. Name each report after its accession number.")
+        return [(str(file), Report(ExamKey("", file.stem, ""), read_text(file))) for file in texts]
+    if path.suffix.lower() == ".txt":
+        text = read_text(path)
+        # Excel saves tab-separated tables as .txt too.
+        if not any("\t" in line and "accession" in line.lower() for line in text.splitlines()[:1]):
+            return [(str(path), Report(ExamKey("", path.stem, ""), text))]
+    keys = [name for names in KEY_COLUMNS.values() for name in names]
+    table = read_table(path, [*keys, *_TEXT, *_SECTIONS, *_WRITTEN, *_STATUS])
+    if not table.first_of(*KEY_COLUMNS["accession"], *KEY_COLUMNS["study_uid"]):
+        raise table.lacks("accession")
+    whole, written, status = (table.first_of(*names) for names in (_TEXT, _WRITTEN, _STATUS))
+    parts = [table.text(whole)] if whole else []
+    parts += [[text and f"{name.upper()}: {text}" for text in table.text(name)] for name in _SECTIONS if name in table]
+    if not parts:
+        raise table.lacks("text, or findings and impression")
+    times = table.datetimes(written) if written else [None] * len(table)
+    statuses = table.text(status) if status else [""] * len(table)
+    return [
+        (
+            table.where(row),
+            Report(key, "\n\n".join(part[row] for part in parts if part[row]), times[row], statuses[row]),
+        )
+        for row, key in enumerate(read_keys(table))
+    ]
