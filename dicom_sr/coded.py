@@ -4,6 +4,7 @@ OHIF draws the region with the group's first five numbers as "name: value unit",
 number's name carries the result, and every number must make sense on its own line.
 """
 
+import math
 import zlib
 from collections.abc import Iterator, Sequence
 
@@ -57,16 +58,29 @@ def coded_content(
 
 def _region(image: SourceImage) -> hd.sr.ImageRegion:
     corners = np.maximum(np.array(image.outline, float), 0)
-    corners = corners[:: -(-len(corners) // MOST_CORNERS)]
-    # OHIF starts the labels at the first edge, and cuts off what passes the right of the screen.
-    following = np.roll(corners, -1, axis=0)
-    first = (np.maximum(corners, following)[:, 0] + (corners + following)[:, 1] / 2).argmin()
-    corners = np.roll(corners, -first, axis=0)
+    corners = _starting_on_the_left(corners[:: math.ceil(len(corners) / MOST_CORNERS)])
     # highdicom knows no retired SOP class, so the real reference goes in afterwards.
     source = hd.sr.SourceImageForRegion(UltrasoundImageStorage, "2.25.1")
     region = hd.sr.ImageRegion(hd.sr.GraphicTypeValues.POLYLINE, np.vstack([corners, corners[:1]]), source)
     source.ReferencedSOPSequence = [reference(image, image.frame if image.frame_count > 1 else None)]
     return region
+
+
+def _starting_on_the_left(corners: np.ndarray) -> np.ndarray:
+    """The same shape, begun with a short edge a little below the middle of its left side.
+
+    OHIF hangs the labels below and to the right of the first edge. From there they stay on screen and inside the fan.
+    """
+    edges = np.roll(corners, -1, axis=0) - corners
+    level = corners[:, 1].min() + 0.55 * np.ptp(corners[:, 1])
+    along = np.divide(level - corners[:, 1], edges[:, 1], out=np.full(len(corners), -1.0), where=edges[:, 1] != 0)
+    crossings = corners + along[:, None] * edges
+    crossing = (along >= 0) & (along <= 1)
+    if not crossing.any():
+        return corners
+    first = np.where(crossing, crossings[:, 0], np.inf).argmin()
+    rest = np.roll(corners, -first - 1, axis=0)
+    return np.vstack([crossings[first], 0.99 * crossings[first] + 0.01 * rest[0], rest])
 
 
 def _measurements(report: ExamReport) -> Iterator[hd.sr.Measurement]:

@@ -26,15 +26,12 @@ class Origin:
     device_uid: str
     software_version: str
     model_id: str
-    version: int = 1
 
 
 @dataclass(frozen=True)
 class Series:
     number: int
     description: str
-    # A new series by default.
-    uid: str | None = None
 
 
 def new_uid() -> UID:
@@ -49,11 +46,11 @@ def structured_report(
     document = hd.sr.ComprehensiveSR(
         evidence=[_stand_in()],
         content=root,
-        series_instance_uid=series.uid or new_uid(),
+        series_instance_uid=new_uid(),
         series_number=series.number,
         series_description=series.description,
         sop_instance_uid=new_uid(),
-        instance_number=origin.version,
+        instance_number=1,
         is_complete=True,
         coding_schemes=[hd.coding_schemes.CodingSchemeIdentificationItem(codes.PRIVATE_SCHEME, name="liverd")],
         **equipment(origin),
@@ -92,8 +89,8 @@ def filed(document: Dataset, origin: Origin) -> Dataset:
     if zone := source_zone(origin.identity):
         created = created.astimezone(zone)
         result.TimezoneOffsetFromUTC = f"{created:%z}"
-    result.ContentDate = result.InstanceCreationDate = f"{created:%Y%m%d}"
-    result.ContentTime = result.InstanceCreationTime = f"{created:%H%M%S}"
+    result.SeriesDate = result.ContentDate = result.InstanceCreationDate = f"{created:%Y%m%d}"
+    result.SeriesTime = result.ContentTime = result.InstanceCreationTime = f"{created:%H%M%S}"
     return result
 
 

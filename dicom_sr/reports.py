@@ -15,9 +15,9 @@ from liverd.dicom_sr.text import text_content
 from liverd.models.ultrasound.results import Status
 
 SERIES = {
-    ReportKind.TEXT: (9001, "liverd report"),
-    ReportKind.CODED: (9002, "liverd measurements"),
-    ReportKind.SUMMARY: (9003, "liverd summary"),
+    ReportKind.TEXT: (9001, "report"),
+    ReportKind.CODED: (9002, "measurements"),
+    ReportKind.SUMMARY: (9003, "summary"),
 }
 
 
@@ -34,32 +34,32 @@ def build_reports(report: ExamReport, summary_image: np.ndarray | None = None) -
         report.device_uid,
         report.software_version,
         report.model.id,
-        report.version,
     )
     sections = exam_sections(report)
-    contents = {}
-    if image := key_image(report):
-        contents[ReportKind.CODED] = coded_content(report, image, sections, origin)
-    contents[ReportKind.TEXT] = text_content(codes.LIVER_REPORT, sections, origin)
-
     built = {}
-    for kind, content in contents.items():
-        earlier = _replaced(report, kind)
-        # Viewers open the last instance of a series, so staying in the series hides the outdated report.
-        series = Series(*SERIES[kind], uid=earlier[-1].series_uid if earlier else None)
-        if ReportKind.CODED not in contents:
-            earlier += _replaced(report, ReportKind.CODED)
-        built[kind] = structured_report(content, origin, series, earlier)
+    if image := key_image(report):
+        content = coded_content(report, image, sections, origin)
+        earlier = _replaced(report, ReportKind.CODED)
+        built[ReportKind.CODED] = structured_report(content, origin, _series(ReportKind.CODED, report), earlier)
+    earlier = _replaced(report, ReportKind.TEXT) + ([] if image else _replaced(report, ReportKind.CODED))
+    content = text_content(codes.LIVER_REPORT, sections, origin)
+    built[ReportKind.TEXT] = structured_report(content, origin, _series(ReportKind.TEXT, report), earlier)
     if summary_image is not None:
-        # Viewers open the first image of a series, so each summary gets its own.
-        number, description = SERIES[ReportKind.SUMMARY]
-        series = Series(number + report.version - 1, f"{description}, version {report.version}")
+        series = _series(ReportKind.SUMMARY, report)
         built[ReportKind.SUMMARY] = summary_capture(report, summary_image, sections, origin, series)
     return built
 
 
+def _series(kind: ReportKind, report: ExamReport) -> Series:
+    """Each version has its own. Within one series, OHIF would show the first text report but the last coded one."""
+    number, description = SERIES[kind]
+    # Lists of series cut long names short, so the version comes early.
+    version = f"v{report.version} " if report.version > 1 else ""
+    return Series(number + 10 * (report.version - 1), f"liverd {version}{description}")
+
+
 def _replaced(report: ExamReport, kind: ReportKind) -> list[ReportReference]:
-    return sorted((earlier for earlier in report.replaces if earlier.kind == kind), key=lambda found: found.created)
+    return [earlier for earlier in report.replaces if earlier.kind == kind]
 
 
 def _check(report: ExamReport) -> None:

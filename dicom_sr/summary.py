@@ -37,7 +37,7 @@ def summary_capture(
         series_number=series.number,
         series_description=series.description,
         sop_instance_uid=new_uid(),
-        instance_number=origin.version,
+        instance_number=1,
         **equipment(origin),
     )
     capture = filed(document, origin)
