@@ -32,16 +32,20 @@ def clean_frame(frame: Frame) -> CleanFrame | SetAside:
     corners = np.rint((outline - (left, top)) * 16).astype(np.int32)
     mask = cv2.fillPoly(np.zeros_like(grey), [corners], (255,), shift=4)
 
+    hidden = np.s_[: max(0, fan.hidden_above - top)]
     coloured = coloured_pixels(frame.pixels[box], grey, mask) if frame.pixels.ndim == 3 else None
-    if coloured is not None and shows_flow(coloured, mask):
+    if coloured is not None:
+        coloured[hidden] = 0
+    if coloured is not None and shows_flow(coloured, grey, mask):
         return SetAside.DOPPLER
     if reason := visible_layout(screen, echoes, fan):
         return reason
 
     apex = (float(fan.apex[0] - left), float(fan.apex[1] - top))
-    markers = find_markers(grey, mask, apex)
+    markers = find_markers(grey, mask, apex, coloured)
+    markers[hidden] = 255
     pixels = grey & mask
-    fill_markers(pixels, markers if coloured is None else markers | coloured, mask, apex)
+    fill_markers(pixels, markers, mask, apex)
     if is_empty(pixels, mask):
         return SetAside.EMPTY
     return CleanFrame(pixels, mask > 0, tuple((x, y) for x, y in outline.tolist()), apex)

@@ -38,13 +38,15 @@ def _tint(colours: np.ndarray, levels: np.ndarray) -> list[np.ndarray]:
     return [np.clip(ramp + np.interp(ramp, centres, shift), 0, 255).astype(np.uint8) for shift in shifts.T]
 
 
-def shows_flow(coloured: np.ndarray, mask: np.ndarray) -> bool:
+def shows_flow(coloured: np.ndarray, grey: np.ndarray, mask: np.ndarray) -> bool:
     area = cv2.countNonZero(mask)
     total = cv2.countNonZero(coloured)
     if total < _SOLID_SHARE * area:
         return False
     wider_than_a_stroke = max(5, round(area**0.5 / 55))
-    solid = cv2.morphologyEx(coloured, cv2.MORPH_OPEN, np.ones((wider_than_a_stroke,) * 2, np.uint8))
+    # JPEG smears the colour of letters into a patch, but their brightness keeps its edges.
+    even = cv2.compare(cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)), 90, cv2.CMP_LT)
+    solid = cv2.morphologyEx(coloured & even, cv2.MORPH_OPEN, np.ones((wider_than_a_stroke,) * 2, np.uint8))
     solid_area = cv2.countNonZero(solid)
     # Bold letters fill in here and there, but stay mostly strokes.
     patches = solid_area > _SOLID_SHARE * area and (solid_area > 0.25 * total or solid_area > 0.02 * area)

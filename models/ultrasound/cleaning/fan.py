@@ -23,6 +23,8 @@ class Fan:
     outline: np.ndarray
     apex: tuple[float, float]
     linear: bool
+    # A banner covers the fan's tip down to this row.
+    hidden_above: int = 0
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,8 @@ def _sector(grey: np.ndarray, echoes: Echoes, apex: np.ndarray, angles: tuple[fl
             if len(patch) > 60 and bearings.min() > angles[0] - 0.03 and bearings.max() < angles[1] + 0.03:
                 far, points = max(far, patch_radii.max()), np.concatenate([points, patch * float(step)])
     # A phased array starts at its apex, whose tip is too thin for the coarse grid.
-    near = radii.min() if radii.min() > 7 * step else 0.0
+    hidden_above = _covered_tip(points, apex, angles, far, step)
+    near = radii.min() if radii.min() > 7 * step and not hidden_above else 0.0
 
     middle, half = (angles[0] + angles[1]) / 2, (angles[1] - angles[0]) / 2
     arcs = []
@@ -147,7 +150,20 @@ def _sector(grey: np.ndarray, echoes: Echoes, apex: np.ndarray, angles: tuple[fl
         arcs.append(apex + radius * np.column_stack([np.sin(bearing), np.cos(bearing)]))
     outline = np.concatenate([arcs[0], arcs[1][::-1]])
     low, high = _window(grey, points, outline, step)
-    return Fan(_cut(outline, low, high), (float(apex[0]), float(apex[1])), linear=False)
+    if hidden_above:
+        low[1] = 0
+    return Fan(_cut(outline, low, high), (float(apex[0]), float(apex[1])), linear=False, hidden_above=hidden_above)
+
+
+def _covered_tip(points: np.ndarray, apex: np.ndarray, angles: tuple[float, float], far: float, step: int) -> int:
+    """The row where a sector starts, if it starts flat just below an apex that is on the screen. Otherwise 0."""
+    top = points[:, 1].min()
+    depth = top - apex[1]
+    run = np.sum(points[:, 1] == top)
+    flat = run >= 10 and run * step > 0.7 * depth * (np.tan(angles[1]) - np.tan(angles[0]))
+    # No curved probe is this tight, so a ragged start is a covered tip too.
+    tight = 6 * step < depth < 0.075 * far
+    return int(top) if apex[1] >= 0 and (tight or (flat and depth < 0.15 * far)) else 0
 
 
 def _far_radius(radii: np.ndarray, opening: float, step: int) -> tuple[float, bool]:

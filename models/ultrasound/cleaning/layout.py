@@ -55,7 +55,8 @@ def visible_layout(grey: np.ndarray, echoes: Echoes, fan: Fan) -> SetAside | Non
         # A sweep is a wide strip under a small picture.
         if fan.linear and width > 1.5 * height and other_top + other_height <= top and other_height > 0.3 * height:
             return SetAside.M_MODE
-    if height < (0.22 if fan.linear else 0.4) * width:
+    shallow_on_purpose = fan.linear and width * echoes.step > 0.4 * grey.shape[1]
+    if height < (0.22 if shallow_on_purpose else 0.42) * width:
         return SetAside.EMPTY
     box = grey[top * echoes.step : (top + height) * echoes.step, left * echoes.step : (left + width) * echoes.step]
     skyline = echoes.filled()[top:, left:].argmax(axis=0) / height

@@ -10,19 +10,26 @@ import numpy as np
 _SQUARE = np.ones((3, 3), np.uint8)
 # Grey levels by which a pixel stands out from its surroundings.
 _STANDS_OUT, _PART_OF_STROKE, _ABRUPT, _UNMISTAKABLE = 28, 34, 64, 110
+_FRINGE = 45
 _FOLLOW = 9
 _MAX_STROKES = 200
 _MAX_FILLED_SHARE = 0.025
 _DONOR_DISTANCES = (5, -5, 9, -9, 14, -14, 21, -21, 32, -32, 48, -48, 72, -72)
 
 
-def find_markers(grey: np.ndarray, mask: np.ndarray, apex: tuple[float, float]) -> np.ndarray:
+def find_markers(
+    grey: np.ndarray, mask: np.ndarray, apex: tuple[float, float], coloured: np.ndarray | None
+) -> np.ndarray:
     surroundings = cv2.blur(grey, (15, 15))
-    inner = cv2.erode(mask, _SQUARE, iterations=2, borderValue=(0,))
-    unusual = np.flatnonzero((cv2.absdiff(grey, surroundings) & inner) > _STANDS_OUT)
-    markers = np.zeros_like(grey)
+    contrast = cv2.absdiff(grey, surroundings) & cv2.erode(mask, _SQUARE, iterations=2, borderValue=(0,))
+    unusual = np.flatnonzero(contrast > _STANDS_OUT)
+    markers = np.zeros_like(grey) if coloured is None else coloured.copy()
     _mark_abrupt_strokes(markers, grey, cv2.subtract(grey, surroundings), unusual, apex)
     _mark_single_level_strokes(markers, grey, mask, unusual)
+    if cv2.countNonZero(markers):
+        # Outlines, shadows and the softened edges of letters.
+        close = unusual[cv2.dilate(markers, _SQUARE, iterations=3).ravel()[unusual] > 0]
+        markers.ravel()[close[contrast.ravel()[close] > _FRINGE]] = 255
     return markers
 
 
@@ -75,7 +82,8 @@ def _mark_single_level_strokes(markers: np.ndarray, grey: np.ndarray, mask: np.n
     for level in np.argsort(-counts, kind="stable")[:6]:
         if counts[level] <= 10 + 5 * np.sort(counts[max(0, level - 12) : level + 13])[-4]:
             continue
-        drawn, waiting = cv2.compare(grey, int(level), cv2.CMP_EQ) & mask, runs[own == level]
+        drawn = cv2.compare(grey, int(level), cv2.CMP_EQ) & mask
+        waiting = runs[(own == level) & (markers.ravel()[runs] == 0)]
         for _ in range(_MAX_STROKES):
             if not len(waiting):
                 break

@@ -50,19 +50,16 @@ def _differs(cells: np.ndarray, level: int, noise: int) -> np.ndarray:
 
 
 def _banners(cells: np.ndarray) -> np.ndarray:
-    """Rows and columns that are mostly one grey level, and so belong to a banner or a side panel."""
+    """The backing of banners and side panels: a level that holds at both ends of a line and for much of its length."""
     found = np.zeros_like(cells)
     for lines, marks in ((cells, found), (cells.T, found.T)):
-        samples = np.sort(lines[:, :: max(1, lines.shape[1] // 24)], axis=1)
-        count = samples.shape[1]
-        run = max(1, round(0.65 * count))
-        flat = (samples[:, run - 1 :] - samples[:, : count - run + 1] <= 2).any(axis=1)
-        marks[flat & (samples[:, count // 2] > 4) & _at_the_margin(len(lines))] = 255
+        first, last = lines[:, 0].astype(np.int16), lines[:, -1]
+        chosen = np.flatnonzero((first > 4) & (np.abs(first - last) <= 3))
+        if len(chosen):
+            backing = np.abs(lines[chosen] - first[chosen, None]) <= 3
+            backing[backing.sum(axis=1) < 0.35 * lines.shape[1]] = False
+            marks[chosen] |= backing * np.uint8(255)
     return found
-
-
-def _at_the_margin(count: int) -> np.ndarray:
-    return np.abs(np.arange(count) - count / 2) > 0.3 * count
 
 
 def _patches(lit: np.ndarray) -> list[np.ndarray]:
