@@ -3,6 +3,7 @@
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -162,8 +163,18 @@ class Compute(Table):
     workers: Count | None = None
     task_seconds: Seconds = 120
     encoder_dir: ConfigPath | None = None
-    scheduler: str | None = None
+    scheduler: Annotated[str, Field(pattern=r"^(tcp|tls)://.+:\d+$")] | None = None
     tls: Tls | None = None
+
+    @model_validator(mode="after")
+    def _private(self) -> Self:
+        # Whoever can reach a Dask scheduler can run code on its workers.
+        address = urlsplit(self.scheduler or "tcp://localhost")
+        if address.scheme == "tcp" and (self.tls or not is_loopback(address.hostname or "")):
+            raise ValueError("a scheduler beyond loopback, or with [compute.tls], needs a tls:// address")
+        if address.scheme == "tls" and not (self.tls and self.tls.certificate and self.tls.ca):
+            raise ValueError("a tls:// scheduler needs certificate, key and ca under [compute.tls]")
+        return self
 
 
 class Limits(Table):

@@ -11,6 +11,11 @@ from liverd.models.errors import InputError
 _HUB_FILE = "model.safetensors"
 
 
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 @dataclass(frozen=True)
 class EncoderWeights:
     """Called with a timm name and its checksum, if one is known, it gives the weights' file."""
@@ -20,12 +25,11 @@ class EncoderWeights:
 
     def __call__(self, name: str, sha256: str | None = None) -> Path:
         path = self._in_folder(name) or self._from_hub(name)
-        with path.open("rb") as weights:
-            if sha256 and hashlib.file_digest(weights, "sha256").hexdigest() != sha256:
-                raise InputError(f"{path} does not match the checksum of {name}. Remove it and run `liverd init`.")
+        if sha256 and sha256_of(path) != sha256:
+            raise InputError(f"{path} does not match the checksum of {name}. Remove it and run `liverd init`.")
         return path
 
-    def install(self, name: str, sha256: str, folder: Path) -> Path:
+    def install(self, name: str, sha256: str | None, folder: Path) -> Path:
         """Copy checked weights to where the daemon looks."""
         source, target = self(name, sha256), folder / f"{name}.safetensors"
         if source != target:
@@ -35,7 +39,9 @@ class EncoderWeights:
 
     def _in_folder(self, name: str) -> Path | None:
         layouts = (f"{name}.safetensors", f"{name}/{_HUB_FILE}")
-        return next((self.folder / item for item in layouts if self.folder and (self.folder / item).is_file()), None)
+        return next(
+            (self.folder / item for item in layouts if self.folder and os.access(self.folder / item, os.R_OK)), None
+        )
 
     def _from_hub(self, name: str) -> Path:
         os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"

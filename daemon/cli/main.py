@@ -6,6 +6,7 @@ import sys
 import typer
 
 from liverd.daemon.cli import (
+    cluster,
     data,
     demo,
     labels,
@@ -40,6 +41,7 @@ for name, group, summary in (
     ("labs", labs.app, "Score lab results, and import HL7 history."),
     ("labels", labels.app, "Import, review and export reference labels."),
     ("models", models.app, "List, compare, promote and roll back models."),
+    ("cluster", cluster.app, "Run a Dask scheduler or worker for liverd."),
     ("users", users.app, "Manage console accounts."),
 ):
     app.add_typer(group, name=name, help=summary, no_args_is_help=True)

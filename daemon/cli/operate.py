@@ -1,5 +1,58 @@
 """Setting up, running and checking the daemon."""
 
+import json
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from liverd.daemon.cli.options import ConfigOption, EncoderDirOption, JsonOption, site_settings
+
 app = typer.Typer()
+
+
+@app.command()
+def init(
+    config: ConfigOption = None,
+    state_dir: Annotated[Path | None, typer.Option(help="The state folder to name in a new settings file.")] = None,
+    encoder_dir: EncoderDirOption = None,
+) -> None:
+    """Write the settings file if there is none, make the database, and fetch the encoder's weights."""
+    from liverd.config.loading import DEFAULT_PATH
+    from liverd.daemon.setup import set_up
+
+    for line in set_up(config or DEFAULT_PATH, state_dir, encoder_dir):
+        print(line)
+
+
+@app.command()
+def doctor(config: ConfigOption = None) -> None:
+    """Check the settings, the storage, the model and each destination, and say what to fix."""
+    from liverd.daemon.doctor import examine
+
+    is_well = True
+    for finding in examine(site_settings(config)):
+        print(f"{finding.level:<5} {finding.subject}: {finding.text}", flush=True)
+        is_well &= finding.level != "FAIL"
+    raise typer.Exit(0 if is_well else 1)
+
+
+@app.command()
+def serve(config: ConfigOption = None) -> None:
+    """Run the daemon until SIGTERM."""
+    from liverd.daemon.logs import configure_logging
+
+    settings = site_settings(config)
+    configure_logging(settings.log_level)
+    from liverd.daemon import service
+
+    service.serve(settings)
+
+
+@app.command()
+def status(config: ConfigOption = None, as_json: JsonOption = False) -> None:
+    """Show the queues, the destinations, the lab feed and the labelled cohort."""
+    from liverd.daemon.status import status_lines, take_status
+
+    taken = take_status(site_settings(config))
+    print(json.dumps(taken, default=str) if as_json else "\n".join(status_lines(taken)))

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -13,6 +13,10 @@ ConfigOption = Annotated[
     typer.Option("--config", envvar="LIVERD_CONFIG", help="The settings file. /etc/liverd/liverd.toml by default."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
+EncoderDirOption = Annotated[
+    Path | None, typer.Option(exists=True, file_okay=False, help="A folder of encoder weights, in place of a download.")
+]
+DeviceOption = Annotated[Literal["auto", "cpu", "cuda"] | None, typer.Option(help="Where the encoder runs.")]
 
 
 def site_settings(config: Path | None) -> "Settings":
@@ -27,3 +31,9 @@ def offline_settings(config: Path | None) -> "Settings":
     from liverd.config.settings import Settings
 
     return site_settings(config) if config else Settings()
+
+
+def with_compute(settings: "Settings", **changes: object) -> "Settings":
+    """Apply the options that were given over the [compute] table."""
+    given = {name: value for name, value in changes.items() if value is not None}
+    return settings.model_copy(update={"compute": settings.compute.model_copy(update=given)})

@@ -1,5 +1,86 @@
 """Grading stored studies."""
 
+import sys
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from liverd.daemon.cli.options import ConfigOption, DeviceOption, EncoderDirOption, offline_settings, with_compute
+from liverd.models.errors import InputError
+
+if TYPE_CHECKING:
+    from liverd.config.settings import Settings
+
 app = typer.Typer()
+
+
+@app.command()
+def replay(
+    folder: Annotated[Path, typer.Argument(help="DICOM files, in any layout.")],
+    out: Annotated[Path, typer.Option(help="Gets results.jsonl and the reports. Use the same one again to resume.")],
+    model: Annotated[
+        Path | None, typer.Option(help="A bundle. By default the site's with --config, else the bundled one.")
+    ] = None,
+    labels: Annotated[Path | None, typer.Option(help="Reference labels, for validation.html.")] = None,
+    config: ConfigOption = None,
+    device: DeviceOption = None,
+    encoder_dir: EncoderDirOption = None,
+) -> None:
+    """Grade a folder of studies as the daemon would, and send nothing."""
+    from liverd.daemon.compute import open_workers
+    from liverd.daemon.logs import configure_logging
+
+    settings = with_compute(offline_settings(config), device=device, encoder_dir=encoder_dir)
+    configure_logging(settings.log_level)
+    # The workers load their libraries while the folder is read.
+    with open_workers(settings, live=False) as workers:
+        from liverd.daemon.labels.files import read_labels
+        from liverd.daemon.labels.matching import match_labels
+        from liverd.daemon.offline.folder import scan_folder
+        from liverd.daemon.offline.replay import Replay
+        from liverd.daemon.pipeline.active_model import Model
+        from liverd.daemon.tabular import write_table
+
+        label_file = read_labels(labels) if labels else None
+        chosen = Model.load(model or _default_bundle(settings, is_site=config is not None), settings, download=True)
+        found = scan_folder(folder)
+        try:
+            out.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Can't use {out} as the output folder: {error.strerror}.") from error
+        write_table(out / "skipped.csv", ("file", "reason"), [(str(path), reason) for path, reason in found.skipped])
+        run = Replay(out, chosen, settings)
+        replayed = run.run(found.exams, workers)
+        outcomes = Counter(item.verdict.grading.reason or item.verdict.grading.status for item in replayed)
+        print(f"{len(replayed)} exams: " + ", ".join(f"{count} {name}" for name, count in outcomes.most_common()))
+        if run.resumed:
+            print(f"{run.resumed} of them were kept from an earlier run.")
+        if found.skipped:
+            print(f"{len(found.skipped)} files were skipped: {out / 'skipped.csv'}")
+        print(f"Results: {out / 'results.jsonl'}")
+        if label_file:
+            from liverd.daemon.offline.comparison import validate
+
+            matching = match_labels(label_file, [exam.key for exam in found.exams])
+            for problem in matching.problems:
+                print(problem, file=sys.stderr)
+            figures = validate(out / "validation.html", replayed, matching, chosen.bundle, workers, settings.limits)
+            for name, figure in figures.items():
+                print(f"  {name}: {figure}")
+            print(f"Validation report: {out / 'validation.html'}")
+
+
+def _default_bundle(settings: "Settings", is_site: bool) -> Path | None:
+    from liverd.daemon.store.installation import MARKER
+    from liverd.models.bundle import BUNDLED
+
+    if not (is_site and (settings.state_dir / MARKER).exists()):
+        return BUNDLED / "ultrasound"
+    from liverd.daemon.registry import active_bundle
+    from liverd.daemon.store.database import open_database
+
+    with closing(open_database(settings, create=False)) as database, database.read() as connection:
+        return active_bundle(connection, settings.state_dir, "ultrasound")

@@ -1,5 +1,106 @@
-"""Training and comparing ultrasound models."""
+"""Training the ultrasound model."""
+
+import os
+import sys
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import typer
 
+from liverd.daemon.cli.options import (
+    ConfigOption,
+    DeviceOption,
+    EncoderDirOption,
+    offline_settings,
+    site_settings,
+    with_compute,
+)
+from liverd.models.errors import InputError
+
 app = typer.Typer()
+
+
+@app.command()
+def ultrasound(
+    out: Annotated[Path, typer.Option(help="The folder to write the bundle to.")],
+    studies: Annotated[Path | None, typer.Option(help="DICOM files. Leave out to train on the daemon's store.")] = None,
+    labels: Annotated[Path | None, typer.Option(help="The labels for --studies.")] = None,
+    scanner: Annotated[
+        list[str] | None, typer.Option(help="Only this scanner's stored exams, as `status` names it.")
+    ] = None,
+    trained_on: Annotated[str | None, typer.Option(help="How reports describe the training data.")] = None,
+    fat_scale: Annotated[
+        str, typer.Option(help="What fat_percent measures, such as MRI-PDFF.")
+    ] = "the training labels' own scale",
+    classes: Annotated[
+        int | None, typer.Option(min=2, max=4, help="By default the most that can be calibrated.")
+    ] = None,
+    alpha: Annotated[float | None, typer.Option(help="The share of sets that may miss. 0.1 by default.")] = None,
+    sets: Annotated[Literal["lac", "naive", "aps", "raps"] | None, typer.Option(help="The conformal method.")] = None,
+    paper: Annotated[
+        bool, typer.Option("--paper", help="Start from the published recipe instead of liverd's.")
+    ] = False,
+    encoder: Annotated[str | None, typer.Option(help="Any timm encoder.")] = None,
+    network: Annotated[Literal["gat", "gin", "mlp", "max"] | None, typer.Option(help="What joins the images.")] = None,
+    blocks: Annotated[int | None, typer.Option(min=1, max=2, help="The network's depth.")] = None,
+    graph: Annotated[Literal["correlation", "nearest"] | None, typer.Option(help="How images are linked.")] = None,
+    seed: Annotated[int | None, typer.Option(help="For the folds and the first weights.")] = None,
+    config: ConfigOption = None,
+    device: DeviceOption = None,
+    encoder_dir: EncoderDirOption = None,
+) -> None:
+    """Train on labelled exams, validate by patient, and write a bundle."""
+    from liverd.daemon.logs import configure_logging
+    from liverd.daemon.offline import folder_cohort
+    from liverd.daemon.offline.stored_cohort import stored_cohort
+    from liverd.daemon.store.database import open_database
+    from liverd.models.bundle import CARD, check_bundle_target
+    from liverd.models.ultrasound.recipe import Recipe
+    from liverd.models.ultrasound.spec import Trunk
+
+    if bool(studies) != bool(labels) or (studies and scanner):
+        raise InputError(
+            "Give both --studies and --labels for a folder, or neither for the store. --scanner is for the store."
+        )
+    check_bundle_target(out)
+    settings = with_compute(
+        offline_settings(config) if studies else site_settings(config), device=device, encoder_dir=encoder_dir
+    )
+    configure_logging(settings.log_level)
+    choices: dict[str, Any] = {
+        "classes": classes,
+        "alpha": alpha,
+        "sets": sets,
+        "network": network,
+        "blocks": blocks,
+        "graph": graph,
+        "seed": seed,
+    }
+    if encoder:
+        from liverd.daemon.encoders import EncoderWeights, sha256_of
+
+        weights = EncoderWeights(settings.encoder_dir, download=True)(encoder, Trunk.named(encoder).sha256)
+        choices["trunk"] = Trunk(encoder, sha256_of(weights))
+    recipe = replace(
+        Recipe.paper() if paper else Recipe(), **{name: value for name, value in choices.items() if value is not None}
+    )
+    # Live exams on this machine come first.
+    os.nice(5)
+    if studies and labels:
+        cohort = folder_cohort(studies, labels, recipe.spec, settings)
+    else:
+        with closing(open_database(settings, create=False)) as database:
+            cohort = stored_cohort(database, recipe.spec, settings, scanner or ())
+    for problem in cohort.problems:
+        print(problem, file=sys.stderr)
+    from liverd.models.ultrasound.training import train
+
+    bundle = train(cohort.exams, recipe, out, cohort.description(trained_on), cohort.is_real, fat_scale)
+    validation = bundle.manifest.validation
+    print(f"Wrote {bundle.id} to {out}. {bundle.manifest.settings['task']}")
+    print(f"Validated on {validation.patients} {'' if cohort.is_real else 'simulated '}patients. {validation.method}")
+    for name, figure in validation.metrics.items():
+        print(f"  {name}: {figure}")
+    print(f"Read {out / CARD}, then run `liverd models promote {out}`.")

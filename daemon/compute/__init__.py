@@ -1,11 +1,15 @@
 """Where heavy work runs: local processes, or a Dask cluster, behind one `Executor`."""
 
+import logging
 import os
+from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from typing import Any
 
 from liverd.config.settings import Settings
 from liverd.daemon.logs import describe
+
+log = logging.getLogger(__name__)
 
 # Each worker holds its own copy of the model, so more cores become threads instead.
 _MOST_DEFAULT_WORKERS = 4
@@ -41,3 +45,13 @@ def failure_of(future: Future[Any]) -> str | None:
         return "it was cancelled"
     error = future.exception()
     return error and (str(error) if isinstance(error, WorkerLost) else describe(error))
+
+
+def outcome_of(task: Callable[[], Any]) -> tuple[Any, Exception | None]:
+    """Run on the worker. The error is handed back as a value, and logged here, where its traceback is."""
+    try:
+        return task(), None
+    except Exception as error:
+        if not type(error).__module__.startswith("liverd"):
+            log.exception("A task failed")
+        return None, error

@@ -17,7 +17,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from liverd.daemon.compute import WorkerLost, Workers
+from liverd.daemon.compute import WorkerLost, Workers, outcome_of
 from liverd.daemon.logs import configure_logging, describe
 from liverd.models.errors import InputError
 
@@ -132,15 +132,6 @@ def _work(pipe: Connection, threads: int, niceness: int, log_level: str) -> None
     try:
         pipe.send("ready")
         while True:
-            pipe.send(_outcome(pipe.recv()))
+            pipe.send(outcome_of(pipe.recv()))
     except (EOFError, ConnectionError):
         return
-
-
-def _outcome(task: Callable[[], Any]) -> tuple[Any, Exception | None]:
-    try:
-        return task(), None
-    except Exception as error:
-        if not isinstance(error, InputError) and not type(error).__module__.startswith("liverd"):
-            log.exception("A task failed")
-        return None, error

@@ -14,7 +14,6 @@ from liverd.daemon.delivery.transport import Refused, Send, Unreachable
 from liverd.daemon.loop import POLL_SECONDS, Loop
 from liverd.daemon.store import outbox
 from liverd.daemon.store.database import Database
-from liverd.dicom_sr.classes import REPORT_CLASSES
 from liverd.models.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -33,7 +32,7 @@ def transport_to(peer: Peer, settings: Settings) -> Connect:
         return lambda: hl7_transport(peer)
     from liverd.daemon.dicom.sending import store_transport
 
-    return lambda: store_transport(peer, settings.dicom.ae_title, REPORT_CLASSES.values())
+    return lambda: store_transport(peer, settings.dicom.ae_title)
 
 
 class Courier(Loop):

@@ -1,11 +1,16 @@
 """Delivering reports by C-STORE."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
 
 from pydicom import dcmread
-from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pydicom.uid import (
+    ComprehensiveSRStorage,
+    ExplicitVRLittleEndian,
+    ImplicitVRLittleEndian,
+    SecondaryCaptureImageStorage,
+)
 from pynetdicom.presentation import build_context
 from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS, code_to_category
 
@@ -13,14 +18,15 @@ from liverd.config.settings import Peer
 from liverd.daemon.delivery.transport import Refused, Send, Unreachable
 from liverd.daemon.dicom.association import associate
 
+REPORT_CLASSES = (ComprehensiveSRStorage, SecondaryCaptureImageStorage)
 SYNTAXES = [ExplicitVRLittleEndian, ImplicitVRLittleEndian]
 # The peer has the report already, from an attempt whose answer was lost.
 _DUPLICATE = 0x0111
 
 
 @contextmanager
-def store_transport(peer: Peer, calling_ae_title: str, sop_classes: Iterable[str]) -> Iterator[Send]:
-    with associate(peer, calling_ae_title, [build_context(uid, SYNTAXES) for uid in sop_classes]) as association:
+def store_transport(peer: Peer, calling_ae_title: str) -> Iterator[Send]:
+    with associate(peer, calling_ae_title, [build_context(uid, SYNTAXES) for uid in REPORT_CLASSES]) as association:
         accepted = {context.abstract_syntax for context in association.accepted_contexts}
 
         def send(content: bytes) -> None:

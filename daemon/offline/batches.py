@@ -47,7 +47,7 @@ def persist(workers: Workers, task: Callable[..., Item], *arguments: Any) -> Ite
 
 
 def analyse_all(workers: Workers, encoder: EncoderFiles, paths: Sequence[Path], limits: Limits) -> Iterator[Analysis]:
-    """One analysis for each path, in order. Batches run across exams, and an image that crashes a worker fails alone."""
+    """One analysis for each path, in order. An image that crashes a worker fails alone."""
     if not paths:
         return
     device = workers.submit(warm_up, encoder).result()

@@ -5,7 +5,8 @@ from itertools import islice
 from pathlib import Path
 
 from liverd.config.settings import Settings
-from liverd.daemon.labels.files import Label, read_labels
+from liverd.daemon.labels.files import read_labels
+from liverd.daemon.labels.label import Label
 from liverd.daemon.labels.matching import match_labels
 from liverd.daemon.offline.feature_cache import cached_analyses
 from liverd.daemon.offline.folder import scan_folder
@@ -30,6 +31,11 @@ class Cohort:
     @property
     def is_real(self) -> bool:
         return not any(scanner.startswith(SIMULATED_SCANNER) for scanner in self.scanners)
+
+    def description(self, given: str | None) -> str:
+        patients = len({exam.patient for exam in self.exams})
+        text = given or f"{len(self.exams)} exams of {patients} patients, from {', '.join(sorted(self.scanners))}"
+        return text if self.is_real or "simulated" in text.lower() else f"simulated data, not real patients: {text}"
 
     def add(self, name: str, patient: str, scanner: str, images: list[ExamImage], label: Label) -> None:
         features, places = join_features([item.analysis for item in in_exam_order(images)])

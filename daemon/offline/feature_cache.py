@@ -1,6 +1,5 @@
 """Features of files seen before, so that training again or comparing settings skips the encoder."""
 
-import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -8,7 +7,7 @@ from pathlib import Path
 
 from liverd.config.settings import Settings
 from liverd.daemon.compute import open_workers
-from liverd.daemon.encoders import EncoderWeights
+from liverd.daemon.encoders import EncoderWeights, sha256_of
 from liverd.daemon.offline.batches import analyse_all
 from liverd.daemon.pipeline.analysis import Analysis
 from liverd.daemon.pipeline.model_files import EncoderFiles
@@ -19,7 +18,7 @@ from liverd.models.ultrasound.spec import FeatureSpec
 def cached_analyses(paths: Sequence[Path], spec: FeatureSpec, settings: Settings) -> Iterator[Analysis]:
     """The cache holds features alone, named by the digest of the file: no pixels, names or ids."""
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "liverd", "features", spec.key)
-    entries = [folder / _digest(path) for path in paths]
+    entries = [folder / sha256_of(path) for path in paths]
     is_new = [not entry.exists() for entry in entries]
     with ExitStack() as stack:
         if any(is_new):
@@ -32,11 +31,6 @@ def cached_analyses(paths: Sequence[Path], spec: FeatureSpec, settings: Settings
             )
         for entry, new in zip(entries, is_new, strict=True):
             yield _remember(entry, next(fresh)) if new else _recall(entry)
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _remember(entry: Path, analysis: Analysis) -> Analysis:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from liverd.daemon.dicom.header import BadHeader, ExamIdentity, read_header
-from liverd.daemon.labels.matching import ExamKey
+from liverd.daemon.labels.label import ExamKey
 from liverd.dicom_sr.content import SourceImage
 from liverd.models.errors import InputError
 

@@ -11,7 +11,7 @@ import numpy as np
 from safetensors.numpy import load, save
 
 from liverd.config.settings import Limits
-from liverd.daemon.pipeline.model_files import EncoderFiles, extractor_for
+from liverd.daemon.pipeline.model_files import EncoderFiles, device_kind, extractor_for
 from liverd.models.ultrasound.frames import CleanFrame, Features
 from liverd.models.ultrasound.results import SetAside
 
@@ -42,7 +42,7 @@ def analyse_images(encoder: EncoderFiles, sources: Sequence[Path], limits: Limit
     extractor = extractor_for(encoder)
     analyses: list[Analysis] = []
     waiting: list[_Cleaned] = []
-    for cleaned in _cleaned_ahead(sources, limits, extractor.device.type):
+    for cleaned in _cleaned_ahead(sources, limits, device_kind(encoder)):
         waiting.append(cleaned)
         if sum(len(item) for item in waiting if isinstance(item, list)) >= _FRAMES_PER_PASS:
             analyses += _encode(extractor, waiting)

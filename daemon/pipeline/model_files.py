@@ -40,9 +40,16 @@ def grader_for(bundle: Bundle) -> "Grader":
 
 def warm_up(files: EncoderFiles, bundle: Bundle | None = None) -> str:
     """Load what the next tasks need, and return the kind of device that they will run on."""
+    extractor_for(files)
     if bundle:
         grader_for(bundle)
-    return extractor_for(files).device.type
+    return device_kind(files)
+
+
+def device_kind(files: EncoderFiles) -> str:
+    from liverd.models.ultrasound.encoders import choose_device
+
+    return choose_device(files.device).type
 
 
 @lru_cache(maxsize=2)

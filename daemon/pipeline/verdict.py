@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from liverd.daemon.pipeline.analysis import Analysis, join_features
 from liverd.daemon.pipeline.model_files import grader_for
 from liverd.dicom_sr.content import ModelSummary, SourceImage
@@ -27,6 +29,10 @@ class Verdict:
     grading: Grading
     images: tuple[SourceImage, ...]
     model: ModelSummary
+
+
+# To and from JSON.
+VERDICT = TypeAdapter(Verdict)
 
 
 def in_exam_order(images: Sequence[ExamImage]) -> list[ExamImage]:

@@ -1,10 +1,12 @@
 """What ties one state folder to one database and one running daemon."""
 
 import fcntl
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from sqlalchemy import select
 
@@ -21,11 +23,26 @@ def sole_user_of(state_dir: Path) -> Iterator[None]:
     """The kernel drops the lock when the process ends, however it ends."""
     prepare_state_dir(state_dir)
     with (state_dir / "lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"Another liverd is already running on {state_dir}. Stop it first.") from None
+        # A `status` that is looking at the lock holds it for an instant.
+        if not any(_try_lock(lock, fcntl.LOCK_EX, pause) for pause in (0, 0.05, 0.2)):
+            raise InputError(f"Another liverd is already running on {state_dir}. Stop it first.")
         yield
+
+
+def is_running(state_dir: Path) -> bool:
+    if not (state_dir / "lock").exists():
+        return False
+    with (state_dir / "lock").open() as lock:
+        return not _try_lock(lock, fcntl.LOCK_SH, 0)
+
+
+def _try_lock(lock: TextIO, kind: int, pause: float) -> bool:
+    time.sleep(pause)
+    try:
+        fcntl.flock(lock, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def device_uid(database: Database, state_dir: Path) -> str:

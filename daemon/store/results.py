@@ -6,16 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from pydantic import TypeAdapter
 from sqlalchemy import Connection, Row, bindparam, func, select
 
 from liverd.daemon.pipeline.conclusion import Conclusion
-from liverd.daemon.pipeline.verdict import Verdict
+from liverd.daemon.pipeline.verdict import VERDICT, Verdict
 from liverd.daemon.store.outbox import enqueue
 from liverd.daemon.store.tables.core import exams, outbox, reports, results
 from liverd.dicom_sr.content import ReportKind, ReportReference
-
-VERDICT = TypeAdapter(Verdict)
 
 _CURRENT = select(results).where(results.c.exam_id == bindparam("exam_id")).order_by(results.c.version.desc()).limit(1)
 _SENT = (

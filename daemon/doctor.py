@@ -1,0 +1,102 @@
+"""`liverd doctor`: each thing that the daemon needs, tried for real."""
+
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from liverd.config.settings import Listener, Peer, Settings, is_loopback
+from liverd.daemon.compute import WorkerLost, open_workers
+from liverd.daemon.delivery.courier import transport_to
+from liverd.daemon.delivery.transport import Unreachable
+from liverd.daemon.labs.checks import check_lab_settings
+from liverd.daemon.pipeline.active_model import Model
+from liverd.daemon.pipeline.model_files import warm_up
+from liverd.daemon.registry import active_bundle
+from liverd.daemon.store.database import open_database
+from liverd.daemon.store.installation import device_uid, is_running
+from liverd.daemon.store.intake import MEGABYTE
+from liverd.daemon.store.spool import Spool
+from liverd.daemon.tls import server_context
+from liverd.models.errors import InputError
+
+Level = Literal["ok", "warn", "FAIL"]
+_Answer = tuple[Level, str]
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Level
+    subject: str
+    text: str
+
+
+def examine(settings: Settings) -> Iterator[Finding]:
+    listeners = {"dicom": settings.dicom, "hl7": settings.hl7, "console": settings.console}
+    checks: dict[str, Callable[[Settings], _Answer]] = {
+        "settings": _settings,
+        "storage": _storage,
+        **{name: partial(_listener, listener) for name, listener in listeners.items() if listener},
+        **{f"destination {peer.name}": partial(_destination, peer) for peer in settings.destination},
+        "model": _model,
+    }
+    for subject, check in checks.items():
+        try:
+            level, text = check(settings)
+        except (InputError, Unreachable, WorkerLost, OSError, TimeoutError) as error:
+            level, text = "FAIL", str(error) or "no answer in time"
+        yield Finding(level, subject, text)
+
+
+def _settings(settings: Settings) -> _Answer:
+    check_lab_settings(settings)
+    if not settings.dicom.allowed_callers:
+        return "FAIL", "dicom.allowed_callers is empty. Add the AE title that your PACS calls with."
+    if settings.reports.shadow:
+        return "warn", "reports.shadow is on, so nothing is sent."
+    if not settings.destination:
+        return "warn", "There is no [[destination]], so reports go nowhere."
+    return "ok", "valid"
+
+
+def _storage(settings: Settings) -> _Answer:
+    with closing(open_database(settings, create=False)) as database:
+        device_uid(database, settings.state_dir)
+    free = Spool(settings.state_dir).free_bytes() // MEGABYTE
+    if free < settings.limits.min_free_megabytes:
+        return "FAIL", f"Only {free} MB are free in {settings.state_dir}, so images are refused."
+    return "ok", f"the database is current, and {free:,} MB are free"
+
+
+def _listener(listener: Listener, settings: Settings) -> _Answer:
+    address = f"{listener.host}:{listener.port}"
+    if listener.tls:
+        server_context(listener.tls)
+    if is_running(settings.state_dir):
+        state = f"liverd is running, and is set to listen on {address}"
+    else:
+        family = socket.AF_INET6 if ":" in listener.host else socket.AF_INET
+        socket.create_server((listener.host, listener.port), family=family).close()
+        state = f"{address} is free"
+    if not listener.tls and not is_loopback(listener.host):
+        return "warn", f"{state}, but without TLS patient data crosses the network in the clear."
+    return "ok", state
+
+
+def _destination(peer: Peer, settings: Settings) -> _Answer:
+    if peer.protocol == "dicomweb":
+        from liverd.daemon.dicom.web import check_service
+
+        check_service(peer)
+    with transport_to(peer, settings)():
+        return "ok", "it accepts the reports' SOP classes" if peer.protocol == "dicom" else "it answers"
+
+
+def _model(settings: Settings) -> _Answer:
+    with closing(open_database(settings, create=False)) as database, database.read() as connection:
+        model = Model.load(active_bundle(connection, settings.state_dir, "ultrasound"), settings)
+    with open_workers(settings, live=False) as workers:
+        device = workers.submit(warm_up, model.encoder, model.bundle).result(settings.compute.task_seconds)
+    return "ok", f"{model.bundle.id} runs on {device}. Trained on: {model.bundle.manifest.trained_on}"

@@ -1,0 +1,60 @@
+"""`liverd status`. It names no patient."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from typing import Any
+
+from liverd.config.settings import Settings
+from liverd.daemon.labels.cohort import cohort_counts
+from liverd.daemon.labs.views import feed_status
+from liverd.daemon.registry import active_bundle
+from liverd.daemon.store.database import open_database
+from liverd.daemon.store.installation import is_running
+from liverd.daemon.store.overview import overview
+from liverd.models.bundle import read_bundle
+
+
+def take_status(settings: Settings) -> dict[str, Any]:
+    with closing(open_database(settings, create=False)) as database, database.read() as connection:
+        bundle = active_bundle(connection, settings.state_dir, "ultrasound")
+        return {
+            "running": is_running(settings.state_dir),
+            "model": bundle and read_bundle(bundle).id,
+            **overview(connection, settings),
+            "labs": feed_status(connection),
+            "cohort": cohort_counts(connection),
+        }
+
+
+def status_lines(status: dict[str, Any]) -> Iterator[str]:
+    shadow = ", in shadow mode: nothing is sent" if status["shadow"] else ""
+    yield f"liverd is {'running' if status['running'] else 'not running'}{shadow}."
+    yield f"Model: {status['model']}"
+    for title in ("exams", "images", "results", "counters"):
+        yield f"{title.capitalize()}: {_counts(status[title])}"
+    if status["exams"]["held"]:
+        yield "  Held exams need a person: see `liverd exams --state held`."
+    for destination in status["destinations"]:
+        yield f"Destination {destination['name']}: {destination['delivered']} delivered, {destination['waiting']} waiting"
+        if not destination["configured"]:
+            yield "  The settings no longer name it, so these reports can't leave."
+        if destination["last_error"]:
+            minutes = (time.time() - destination["oldest_queued_at"]) / 60
+            yield f"  The oldest has waited {minutes:.0f} min. {destination['last_error']}"
+    yield from _lab_lines(status["labs"])
+    for scanner in status["cohort"]:
+        yield f"Scanner {scanner['scanner']!r}"
+        yield f"  Labelled exams: {_counts(scanner['labelled'])}"
+        needed = scanner["needed"]
+        yield (
+            f"  More patients needed: {_counts(needed)}" if any(needed.values()) else "  There are enough to train on."
+        )
+
+
+def _lab_lines(feed: dict[str, Any]) -> Iterator[str]:
+    yield f"Labs: {feed}"
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items()) or "none"
