@@ -2,6 +2,8 @@
 
 import numpy as np
 
+GRID = (128, 64)
+
 
 def measure(pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
     bands = (pixels / max(pixels[mask].mean(), 1)).reshape(8, -1)

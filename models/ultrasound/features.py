@@ -6,33 +6,45 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from liverd.models.ultrasound import liver_check
-from liverd.models.ultrasound.acoustics import measure
+from liverd.models.ultrasound import acoustics, liver_check
 from liverd.models.ultrasound.encoders import Encoder, Weights
 from liverd.models.ultrasound.frames import CleanFrame, Features
-from liverd.models.ultrasound.polar import polar_with_mask
-from liverd.models.ultrasound.spec import FeatureSpec
+from liverd.models.ultrasound.polar import polar_with_mask, standard_view
+from liverd.models.ultrasound.spec import FeatureSpec, Trunk
+
+# Maps the levels of a standard view, whose mean is 1, to about the brightness and contrast of a photograph.
+PHOTO_MEAN, PHOTO_CONTRAST = 0.45, 0.65
 
 
 class Extractor:
+    """A frame's features depend on that frame alone, and no picture can be read back from them."""
+
     def __init__(self, spec: FeatureSpec, weights: Weights, device: str = "auto") -> None:
         self.spec = spec
         self.encoders = {name: Encoder(trunk, weights, device) for name, trunk in spec.trunks.items()}
 
     def extract(self, frames: Sequence[CleanFrame]) -> Features:
-        grids = [polar_with_mask(frame, 128, 96) for frame in frames]
+        if not frames:
+            return {}
+        views = [standard_view(*polar_with_mask(frame, *acoustics.GRID)) for frame in frames]
         features = {
             "fingerprint": np.stack([_fingerprint(frame) for frame in frames]),
-            "acoustic": np.stack([measure(*grid) for grid in grids]),
+            "acoustic": np.stack([acoustics.measure(*view) for view in views]),
         }
         features["appearance"] = features["acoustic"][:, :6]
         for name, encoder in self.encoders.items():
-            if self.spec.trunks[name].view == "polar":
-                pictures = [grid[0] for grid in grids]
-            else:
-                pictures = [cv2.resize(f.pixels, encoder.size[::-1], interpolation=cv2.INTER_AREA) for f in frames]
-            features[name] = encoder(np.stack(pictures).astype(np.float32) / 255).astype(np.float16)
+            trunk = self.spec.trunks[name]
+            pictures = [_picture(f, view[0], trunk, encoder.size) for f, view in zip(frames, views, strict=True)]
+            features[name] = encoder(np.stack(pictures, dtype=np.float32)).astype(np.float16)
         return features | liver_check.describe(frames)
+
+
+def _picture(frame: CleanFrame, level: np.ndarray, trunk: Trunk, size: tuple[int, int]) -> np.ndarray:
+    if trunk.view == "fan":
+        return cv2.resize(frame.pixels, size[::-1], interpolation=cv2.INTER_AREA) / 255
+    if level.shape != size:
+        level = standard_view(*polar_with_mask(frame, *size))[0]
+    return PHOTO_MEAN + PHOTO_CONTRAST * (np.minimum(level, 4) - 1)
 
 
 def _fingerprint(frame: CleanFrame) -> np.ndarray:

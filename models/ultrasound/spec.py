@@ -8,10 +8,11 @@ from typing import Any, Literal, Self
 from liverd.models.bundle import Bundle
 
 # Raise this whenever the same clean frame would give other features.
-VERSION = 1
+VERSION = 2
 
 KNOWN_CHECKSUMS = {
     "densenet121.tv_in1k": "c894c6d9caa317a8ca1942986dee7a16a86c77734a4d691d2abe05389cfef358",
+    "resnet18.a1_in1k": "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
     "resnet50.a1_in1k": "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
     "vit_base_patch16_224.augreg_in21k": "2d31bb5597c720912f8ea5e4f1de73909a6911798d78ae5d1b9d63a955fed049",
 }
@@ -29,6 +30,8 @@ class Trunk:
     size: tuple[int, int] | None = None
     # Feature maps to pool and join. None is the encoder's own pooled output.
     stages: tuple[int, ...] | None = None
+    # Each feature map is pooled over this many bands of rows, which in the polar view are bands of depth.
+    bands: int = 1
 
     @classmethod
     def named(cls, name: str) -> Self:
@@ -40,7 +43,7 @@ class Trunk:
         return cls(**values)
 
 
-DEFAULT_TRUNK = replace(Trunk.named("densenet121.tv_in1k"), view="polar", size=(128, 96), stages=(0, 1, 2, 3))
+DEFAULT_TRUNK = replace(Trunk.named("resnet18.a1_in1k"), view="polar", size=(128, 64), stages=(0, 1, 2, 3), bands=4)
 
 
 @dataclass(frozen=True)
