@@ -50,7 +50,10 @@ class Pooled(nn.Module):
         settings = encoder.pretrained_cfg
         self.size: tuple[int, int] = trunk.size or settings["input_size"][1:]
         self.trunk = trunk
-        self.encoder = FeatureListNet(encoder, trunk.stages, flatten_sequential=True) if trunk.stages else encoder
+        self.encoder: nn.Module = encoder
+        if trunk.stages:
+            nested = any("." in stage["module"] for stage in encoder.feature_info)
+            self.encoder = FeatureListNet(encoder, trunk.stages, flatten_sequential=nested)
         self.mean = nn.Buffer(torch.tensor(settings["mean"]).view(1, -1, 1, 1))
         self.deviation = nn.Buffer(torch.tensor(settings["std"]).view(1, -1, 1, 1))
 
