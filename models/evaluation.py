@@ -23,12 +23,12 @@ class Undefined(InputError):
 
 def auc_value(positive: ArrayLike, scores: ArrayLike) -> float:
     """The area under the ROC curve alone, which is quick enough for inner loops."""
-    return float(_auc_statistic(positive, scores)(np.ones((1, np.size(scores))))[0])
+    return float(auc_statistic(positive, scores)(np.ones((1, np.size(scores))))[0])
 
 
 def auc(positive: ArrayLike, scores: ArrayLike, groups: ArrayLike | None = None) -> Estimate:
     truth = np.asarray(positive, bool)
-    found = bootstrap(_auc_statistic(truth, scores), len(truth), groups)
+    found = bootstrap(auc_statistic(truth, scores), len(truth), groups)
     if found.low > 0 and found.high < 1:
         return found
     # Resampling a few well-separated patients shows no doubt at all, so Newcombe's score interval widens it.
@@ -44,7 +44,7 @@ def auc_difference(
     positive: ArrayLike, scores: ArrayLike, baseline: ArrayLike, groups: ArrayLike | None = None
 ) -> Estimate:
     """How much the AUC of `scores` exceeds that of `baseline` on the same patients."""
-    first, second = _auc_statistic(positive, scores), _auc_statistic(positive, baseline)
+    first, second = auc_statistic(positive, scores), auc_statistic(positive, baseline)
     return bootstrap(lambda drawn: first(drawn) - second(drawn), np.size(scores), groups)
 
 
@@ -141,7 +141,7 @@ def _mean_statistic(values: np.ndarray) -> Statistic:
     return lambda drawn: drawn @ values / drawn.sum(axis=1)
 
 
-def _auc_statistic(positive: ArrayLike, scores: ArrayLike) -> Statistic:
+def auc_statistic(positive: ArrayLike, scores: ArrayLike) -> Statistic:
     truth, ranks = np.asarray(positive, bool).astype(float), _ranker(scores)
     if truth.all() or not truth.any():
         raise Undefined("An AUC needs patients both with and without the condition.")

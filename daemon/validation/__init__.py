@@ -1,0 +1,1 @@
+"""Replayed exams against their reference labels, as one HTML report."""
