@@ -54,9 +54,10 @@ def simulated_exam(
     frames = simulated_frames(
         fat_percent, (seed, person), views=views, scanner=look, size=size, overlays=overlays, name=name
     )
+    own = ({"InstanceNumber": number, "ImageComments": view} for number, view in enumerate(views, 1))
     return [
-        ultrasound_dataset(frame.pixels, regions=frame.regions, **({"InstanceNumber": number} | attributes))
-        for number, frame in enumerate(frames, 1)
+        ultrasound_dataset(frame.pixels, regions=frame.regions, **(tags | attributes))
+        for frame, tags in zip(frames, own, strict=True)
     ]
 
 

@@ -1,0 +1,1 @@
+"""`liverd compare`: published methods against each other on a labelled folder."""

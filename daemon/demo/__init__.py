@@ -1,0 +1,1 @@
+"""`liverd demo`: the real daemon and a small PACS, on loopback."""
