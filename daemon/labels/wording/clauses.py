@@ -8,7 +8,7 @@ from liverd.daemon.labels.wording.phrases import Token
 GRADE_WORDS = {"none": {0}, "mild": {1}, "moderate": {2}, "severe": {3}, "slight": {0, 1}, "much": {2, 3}}
 FAT = {"liver_fat", "fat"}
 OTHER_ORGANS = {"organs", "fatty_organs"}
-OTHER_THINGS = {"findings", "aspects", "sparing", *OTHER_ORGANS}
+OTHER_THINGS = {"findings", "lesions", "aspects", "sparing", *OTHER_ORGANS}
 TOPICS = {"bright", "echo", "liver", "normal_exam", "unclear", *FAT, *OTHER_THINGS}
 _DIVIDERS = {"joins", "alternatives", "breaks", "links"}
 
@@ -17,6 +17,8 @@ _DIVIDERS = {"joins", "alternatives", "breaks", "links"}
 class Clause:
     # The kind of word that divides it from the clause before.
     divider: str = ""
+    # Divided by nothing more than a dash, as a form's answer is.
+    is_answer: bool = False
     tokens: list[Token] = field(default_factory=list)
 
     def has(self, *kinds: str) -> bool:
@@ -44,7 +46,7 @@ class Clause:
                 before = next(
                     (other.kind for other in self.tokens[:index][::-1] if other.kind in TOPICS - {"liver"}), None
                 )
-                if (after or before) not in ("findings", "aspects", "sparing"):
+                if (after or before) not in ("findings", "lesions", "aspects", "sparing"):
                     found.append(GRADE_WORDS[token.kind])
         return found
 
@@ -58,9 +60,9 @@ def clauses_of(tokens: list[Token]) -> list[Clause]:
         if token.kind in _DIVIDERS and not split[-1].tokens:
             split[-1].divider = token.kind if split[-1].divider in ("", "joins") else split[-1].divider
         elif token.kind in _DIVIDERS:
-            split.append(Clause(token.kind))
+            split.append(Clause(token.kind, token.text == "-"))
         elif token.kind == "negations" and split[-1].has(*TOPICS - {"liver"}):
-            split.append(Clause("joins", [token]))
+            split.append(Clause("joins", token.text == "no", [token]))
         else:
             split[-1].tokens.append(token)
 
@@ -70,6 +72,9 @@ def clauses_of(tokens: list[Token]) -> list[Clause]:
         if merged and not (clause.has(*TOPICS) and merged[-1].has(*TOPICS)) and not _is_remark(merged[-1], clause):
             if clause.divider == "alternatives":
                 merged[-1].tokens.append(Token("alternatives", "or"))
+            if merged[-1].has(*TOPICS - {"liver"}) and clause.has("negations", "denials") and not clause.is_answer:
+                # In "steatosis, negative study", the denial is of something else.
+                merged[-1].tokens.append(Token("unknown", ""))
             merged[-1].tokens += clause.tokens
         else:
             merged.append(clause)

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from liverd.daemon.labels.wording.phrases import Phrases, Token, words_of
 
 _BULLET = re.compile(r"\s*(\(?\d{1,2}[.)](?!\d)|[-*\u2022\u00b7>]+(?= ))\s*")
-_FULL_STOP = re.compile(r"(?<!\bvs)(?<!\bgr)(?<!\be\.g)(?<!\bi\.e)(?<!\bapprox)[.!](?:\s+|$|(?=[a-z]{3}))", re.I)
+_FULL_STOP = re.compile(
+    r"(?<!\bvs)(?<!\bgr)(?<!\bmod)(?<!\be\.g)(?<!\bi\.e)(?<!\bapprox)[.!](?:\s+|$|(?=[a-z]{3}))", re.I
+)
 # A line that ends so goes on, whatever the next one starts with.
 _OPEN_END = re.compile(r"([,:/(?-]|\b(no|not|of|to|or|and|with|without|for|the|a|is|are|possible|probable))$", re.I)
 _ORGANS = ("liver", "organs", "fatty_organs")

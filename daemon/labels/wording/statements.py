@@ -51,7 +51,7 @@ def _blocking(doubt: str) -> Statement:
 
 
 def statements(sentences: Iterable[Sentence]) -> Iterator[Statement]:
-    subject, follows_fat, other_fat = None, False, False
+    subject, follows_fat, follows_lesion, other_fat = None, False, False, False
     for sentence in sentences:
         if sentence.section == "ignored":
             continue
@@ -68,7 +68,11 @@ def statements(sentences: Iterable[Sentence]) -> Iterator[Statement]:
                 names_liver = clause.has("liver", "liver_fat")
                 subject = "liver" if names_liver else "fatty_organs" if clause.has("fatty_organs") else "organs"
             other_fat |= subject == "fatty_organs" and clause.has("fat", "bright")
-            place = _Place(sentence, clauses[:index], clause, clauses[index + 1 :], subject)
+            follows_lesion &= not (clause.has("liver", "liver_fat") or (sentence.opens and not index))
+            place = _Place(
+                sentence, clauses[:index], clause, clauses[index + 1 :], subject, follows_fat, follows_lesion
+            )
+            follows_lesion |= clause.has("lesions") and not any(c.has(*_DENYING) for c in (*place.reaching, clause))
             if clause.has(*FAT):
                 found.append(_about_fat(place, other_fat))
             elif subject == "liver" or clause.has("sparing", "normal_exam", "unclear"):
@@ -80,7 +84,7 @@ def statements(sentences: Iterable[Sentence]) -> Iterator[Statement]:
             found.append(
                 Statement(Force.WEAK, FATTY, PAST) if not {*GRADE_WORDS} & {*kinds[aside:]} else _blocking(PAST)
             )
-        follows_fat = bool(FAT.intersection(kinds)) and any(found)
+        follows_fat = (follows_fat or bool(FAT.intersection(kinds))) and any(found)
         for statement in filter(None, found):
             if sentence.section == "uncertain":
                 statement = Statement(Force.WEAK, statement.possible, "The report's sections are unclear.")
@@ -94,6 +98,10 @@ class _Place:
     clause: Clause
     after: list[Clause]
     subject: str | None
+    # The sentence before was about fat.
+    follows_fat: bool
+    # "It" may now mean a lesion and not the liver.
+    follows_lesion: bool
 
     @property
     def is_past(self) -> bool:
@@ -144,7 +152,7 @@ def _about_fat(place: _Place, other_fat: bool) -> Statement | None:
         return None if is_sure else Statement(Force.WEAK, FATTY, "It is unclear which organ is fatty.")
     denied, grades = place.is_denied, clause.grade_words()
     possible = frozenset(set.intersection(*grades)) if grades else FATTY
-    if clause.has("focal"):
+    if clause.has("focal") or (place.follows_lesion and (clause.divider == "links" or clause.has("pronouns"))):
         return None if denied else _blocking("The fat is focal or patchy.")
     if place.is_past:
         return _blocking(PAST)
@@ -193,22 +201,22 @@ def _about_signs(place: _Place) -> Statement | None:
         return Statement(Force.DEFAULT if is_rest and not clause.has("echo") else Force.FIRM, NORMAL)
     if clause.has("echo") and not clause.has("normal", *OTHER_THINGS) and clause.has("unknown", *GRADE_WORDS):
         return Statement(Force.WEAK, FATTY, UNFAMILIAR)
-    if not place.before and not place.after and clause.grade_words() and clause.only(*_PLAIN):
+    if place.follows_fat and not place.before and not place.after and clause.grade_words() and clause.only(*_PLAIN):
         return Statement(Force.DEGREE, frozenset(set.intersection(*clause.grade_words())), UNFAMILIAR)
     return None
 
 
 def _about_brightness(place: _Place) -> Statement | None:
     clause = place.clause
-    kinds = [token.kind for token in clause.tokens]
-    is_spot = any(t.kind == "findings" and not t.text.startswith(("coars", "heterog", "enlarg")) for t in clause.tokens)
-    if is_spot and "findings" in kinds[kinds.index("bright") :]:
+    doubt = "The liver is called bright, but the report does not say that it is fatty."
+    if clause.has("lesions"):
         return None
+    if place.follows_lesion:
+        return None if place.is_denied else Statement(Force.WEAK, FATTY, doubt)
     denied, grades = place.is_denied, clause.grade_words()
     is_clear = clause.only(*_PLAIN, *_DENYING, "bright", "echo") and not (place.is_past or place.is_hedged)
     if denied:
         return Statement(Force.FIRM, NORMAL) if is_clear and not grades else None
-    doubt = "The liver is called bright, but the report does not say that it is fatty."
     possible = frozenset(set.union(*grades)) - NORMAL if grades else FATTY
     if len(grades) > 1 and len(possible) > 1:
         return Statement(Force.WEAK, possible, RANGE)
