@@ -1,5 +1,111 @@
 """Lab scores and HL7 history."""
 
+import json
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from liverd.daemon.cli.options import ConfigOption, JsonOption, offline_settings, site_settings
+from liverd.models.errors import InputError
+
 app = typer.Typer()
+
+
+def _warn(line: str) -> None:
+    typer.echo(line, err=True)
+
+
+@app.command()
+def score(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="HL7 files, or tables with a row per patient.")
+    ],
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+    out: Annotated[Path | None, typer.Option(help="Write the scores to a .csv or .xlsx table instead.")] = None,
+    model: Annotated[
+        list[Path] | None, typer.Option(help="A bundle to use in place of the current one of its kind.")
+    ] = None,
+) -> None:
+    """Score each patient as of their newest blood value. Nothing is stored or sent."""
+    from liverd.daemon.labs.checks import check_lab_settings
+    from liverd.daemon.labs.display import summary_text, write_scores
+    from liverd.daemon.labs.offline import chosen_models, score_files
+
+    settings = offline_settings(config)
+    check_lab_settings(settings)
+    if out and out.resolve() in {path.resolve() for path in files}:
+        raise InputError(f"--out would overwrite {out}, which is being read.")
+    summaries = score_files(settings, files, chosen_models(settings, model or ()), _warn)
+    if out:
+        typer.echo(f"Wrote the scores of {write_scores(out, summaries)} patients to {out}.")
+        return
+    for summary in summaries:
+        sys.stdout.write((json.dumps(summary) if as_json else summary_text(summary)) + "\n")
+
+
+@app.command("import")
+def import_history(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="HL7 files, plain or gzipped, or folders.")],
+    config: ConfigOption = None,
+) -> None:
+    """Store a site's HL7 history. It is safe beside the daemon, and safe to run again."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from liverd.daemon.labs.checks import check_lab_settings
+    from liverd.daemon.labs.importing import import_files
+    from liverd.daemon.store.database import open_database
+
+    settings = site_settings(config)
+    check_lab_settings(settings)
+    progress = Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
+    with closing(open_database(settings)) as database, progress:
+        task = progress.add_task("Importing", total=None)
+        done = import_files(settings, database, files, lambda at, of: progress.update(task, completed=at, total=of))
+    typer.echo(f"Stored {done.stored} messages with {done.observations} results. {done.known} were already stored.")
+    if done.skipped:
+        _warn(f"Skipped {len(done.skipped)} files that hold no HL7, such as {done.skipped[0]}.")
+    for line in done.tally.lines():
+        _warn(line)
+
+
+@app.command()
+def show(
+    patient: Annotated[str, typer.Argument(help="The patient id.")],
+    issuer: Annotated[str | None, typer.Option(help="The id's issuer, where several use the same id.")] = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show a patient's stored results and scores."""
+    from liverd.daemon.labs.checks import check_lab_settings
+    from liverd.daemon.labs.display import results_text, summary_text
+    from liverd.daemon.labs.views import patient_history
+    from liverd.daemon.store import audit
+    from liverd.daemon.store.database import open_database
+
+    settings = site_settings(config)
+    check_lab_settings(settings)
+    with closing(open_database(settings, create=False)) as database:
+        with database.read() as connection:
+            found = patient_history(connection, settings, patient, issuer)
+        if found is None:
+            raise InputError("No stored message names that patient.")
+        if "problem" in found:
+            raise InputError(f"{found['problem']} Choose one with --issuer.")
+        with database.write() as connection:
+            audit.record(connection, audit.shell_user(), "view_labs", "", patient, issuer)
+    typer.echo(json.dumps(found) if as_json else f"{summary_text(found)}\n{results_text(found)}")
+
+
+@app.command()
+def analytes() -> None:
+    """List the analytes, with their units, possible ranges and LOINC codes."""
+    from liverd.models.labs.analytes import ANALYTES
+
+    for name, analyte in ANALYTES.items():
+        span = f"{analyte.low:g} to {analyte.high:.7g} {analyte.unit}"
+        typer.echo(f"{name:<29}{analyte.label:<34}{span:<26}{' '.join(analyte.loinc)}".rstrip())

@@ -1,1 +1,127 @@
-"""HL7 messages, observations and lab scores."""
+"""HL7 messages, what was read from them, and the lab job's work.
+
+Rows record what one message said, and are never edited by a later one. Corrections and merges are applied when a
+patient is loaded, so any message can be read again by itself, in any order.
+"""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Date,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+)
+
+from liverd.daemon.store.tables.base import metadata, one_of, owner, row_id
+
+hl7_messages = Table(
+    "hl7_messages",
+    metadata,
+    row_id(),
+    Column("digest", LargeBinary, nullable=False, unique=True),
+    Column("received_at", Double, nullable=False),
+    # False for imported history.
+    Column("live", Boolean, nullable=False),
+    # A digest of the settings that it was read under, or EXPIRED once its text is gone.
+    Column("read_with", Text, nullable=False),
+    Column("refusal", Text),
+    Column("content", LargeBinary),
+    Index(None, "read_with", "id"),
+    sqlite_autoincrement=True,
+)
+EXPIRED = ""
+
+# Every patient id in a message. Results belong to the chosen one, and erasure needs the others.
+lab_subjects = Table(
+    "lab_subjects",
+    metadata,
+    owner("message_id", "hl7_messages"),
+    # Which PID segment of the message.
+    Column("number", Integer, nullable=False),
+    Column("patient_id", Text, nullable=False, index=True),
+    Column("issuer", Text, nullable=False),
+    Column("chosen", Boolean, nullable=False),
+    Column("name", Text, nullable=False),
+    # YYYYMMDD, or as much of it as was sent.
+    Column("birth", Text, nullable=False),
+    Column("sex", Text, nullable=False),
+    # The id that this message retires in favour of patient_id.
+    Column("merged_id", Text),
+    Column("merged_issuer", Text),
+    Column("from_registry", Boolean, nullable=False),
+    Column("live", Boolean, nullable=False),
+    Column("sent_at", Double, nullable=False),
+)
+_IS_MERGE = lab_subjects.c.merged_id.is_not(None)
+Index(None, lab_subjects.c.merged_id, sqlite_where=_IS_MERGE, postgresql_where=_IS_MERGE)
+
+# The fields of `liverd.daemon.labs.entries.Observation`.
+lab_observations = Table(
+    "lab_observations",
+    metadata,
+    row_id(),
+    owner("message_id", "hl7_messages"),
+    Column("subject", Integer, nullable=False),
+    Column("analyte", Text, nullable=False),
+    Column("code", Text, nullable=False),
+    Column("order_number", Text, nullable=False),
+    Column("service", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("collected_at", Double, nullable=False),
+    Column("day", Date, nullable=False),
+    Column("dated", Boolean, nullable=False),
+    Column("reported_at", Double, nullable=False),
+    Column("value", Double),
+    Column("bound", Text),
+    Column("problem", Text),
+    Column("upper_limit", Double),
+    one_of("status", "P", "F", "C", "W"),
+)
+
+# How often each code was unmapped, and each unit, value or message refused.
+lab_notices = Table(
+    "lab_notices",
+    metadata,
+    Column("read_with", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("code", Text, primary_key=True),
+    Column("detail", Text, primary_key=True),
+    Column("count", BigInteger, nullable=False),
+)
+
+# Patients to score. The job removes a row only if the revision is still the one that it scored.
+lab_changes = Table(
+    "lab_changes",
+    metadata,
+    Column("patient_id", Text, primary_key=True),
+    Column("live", Boolean, nullable=False, index=True),
+    Column("revision", Integer, nullable=False),
+)
+
+lab_scores = Table(
+    "lab_scores",
+    metadata,
+    Column("patient_id", Text, primary_key=True),
+    Column("issuer", Text, primary_key=True),
+    Column("as_of", Date),
+    Column("scored_at", Double, nullable=False),
+    Column("scores", JSON, nullable=False),
+    Column("forecast", JSON),
+    # What HL7 destinations have been told, and the values behind it.
+    Column("sent", JSON, nullable=False),
+)
+
+# The values behind the lab sentences of an ultrasound report.
+lab_report_bases = Table(
+    "lab_report_bases",
+    metadata,
+    Column("result_id", ForeignKey("results.id", ondelete="CASCADE"), primary_key=True),
+    Column("basis", JSON, nullable=False),
+)

@@ -1,0 +1,118 @@
+"""Finding messages in a stream of bytes: MLLP frames, and files of any number of messages."""
+
+import codecs
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedReader
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from liverd.models.errors import InputError
+
+START, END = b"\x0b", b"\x1c\r"
+_CHUNK = 1 << 20
+_HEAD = 4096
+_MARKER = re.compile(rb"[\x0b\x1c]")
+_MARK = rb"[!-/:-@\[-`{-~]"
+# MSH and its delimiters, which differ from each other, as they never would in a field that happens to hold "MSH".
+_HEADER = re.compile(rb"MSH(%b)(?!\1)(%b)(?!\1|\2)(%b)(?:(?!\1|\2|\3)%b){0,3}\1" % ((_MARK,) * 4))
+_ENVELOPE = re.compile(rb"[\r\n](?:FHS|BHS|BTS|FTS)(?:%b|[\r\n]|$)|[\x0b\x1c]|\xef\xbb\xbf(?=[FB]HS|$)" % _MARK)
+_PADDING = b"\r\n\t \x00\x1a"
+
+
+class Frame(NamedTuple):
+    content: bytes
+    # Then `content` is only the beginning.
+    too_large: bool = False
+
+
+def framed(message: bytes) -> bytes:
+    return START + message + END
+
+
+class FrameReader:
+    """Bytes between frames are skipped, and a frame that a new one interrupts is dropped."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._frame: bytearray | None = None
+
+    @property
+    def inside_frame(self) -> bool:
+        return self._frame is not None
+
+    def feed(self, data: bytes) -> list[Frame]:
+        frames: list[Frame] = []
+        position = 0
+        for marker in _MARKER.finditer(data):
+            self._append(data[position : marker.start()], frames)
+            position = marker.end()
+            if marker[0] != START and self._frame is not None:
+                frames.append(Frame(bytes(self._frame)))
+            self._frame = bytearray() if marker[0] == START else None
+        self._append(data[position:], frames)
+        return frames
+
+    def _append(self, data: bytes, frames: list[Frame]) -> None:
+        if self._frame is not None:
+            self._frame += data
+            if len(self._frame) > self._limit:
+                frames.append(Frame(bytes(self._frame[:_HEAD]), too_large=True))
+                self._frame = None
+
+
+def split_messages(data: bytes) -> list[bytes]:
+    """Each message, without batch envelopes, framing bytes or padding."""
+    starts = [match.start() for match in _HEADER.finditer(data)]
+    return [_bare(data[start:end]) for start, end in zip(starts, [*starts[1:], None], strict=False)]
+
+
+def _bare(message: bytes) -> bytes:
+    envelope = _ENVELOPE.search(message)
+    return (message[: envelope.start()] if envelope else message).rstrip(_PADDING)
+
+
+def is_hl7_file(path: Path) -> bool:
+    with _opened(path) as file:
+        return file.peek(2)[:2] != b"PK" and bool(_HEADER.search(_stream(file).read(16 * _HEAD)))
+
+
+def file_messages(path: Path, limit: int) -> Iterator[tuple[Frame, int]]:
+    """Each message, and how many of the file's bytes have been read. Memory stays flat however large the file is."""
+    with _opened(path) as file:
+        stream, rest = _stream(file), b""
+        while True:
+            chunk = stream.read(_CHUNK)
+            data = rest + chunk
+            starts = [match.start() for match in _HEADER.finditer(data)]
+            # The last message may go on in the next chunk, and so may a header that has only begun.
+            cut = len(data) if not chunk else starts[-1] if starts else max(len(data) - 16, 0)
+            messages, rest = split_messages(data[:cut]), data[cut:]
+            if len(rest) > limit + _HEAD:
+                messages.append(rest)
+                rest = rest[-16:]
+            for message in messages:
+                yield Frame(message) if len(message) <= limit else Frame(message[:_HEAD], True), file.tell()
+            if not chunk:
+                return
+
+
+def _stream(file: BufferedReader) -> Any:
+    magic = file.peek(2)[:2]
+    if magic in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        return codecs.EncodedFile(file, "utf-8", "utf-16", "replace")
+    return gzip.GzipFile(fileobj=file) if magic == b"\x1f\x8b" else file
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BufferedReader]:
+    try:
+        with path.open("rb") as file:
+            yield file
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is a damaged or incomplete gzip file.") from error
+    except OSError as error:
+        raise InputError(f"Can't read {path}: {error.strerror}.") from error

@@ -1,0 +1,93 @@
+"""Patients' stored histories as the forecast takes them, for training and for the job."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor, wait
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from liverd.config.settings import Settings
+from liverd.daemon.compute import failure_of
+from liverd.daemon.labs.loading import all_patient_ids, batches, load_patients
+from liverd.daemon.labs.panels import pregnant_on
+from liverd.daemon.labs.patients import Patient, answering_to
+from liverd.daemon.store.tables.core import exams
+from liverd.daemon.store.tables.labels import exam_labels
+from liverd.daemon.store.tables.labs import lab_changes, lab_scores
+from liverd.models.labs.forecast.history import History, Visit
+from liverd.models.labs.forecast.scoring import score_forecasts
+
+log = logging.getLogger(__name__)
+
+
+def site_histories(connection: Connection, settings: Settings) -> list[History]:
+    found: dict[tuple[str, str], History] = {}
+    for batch in batches(all_patient_ids(connection)):
+        patients = load_patients(connection, settings, batch)
+        found |= zip((patient.identity for patient in patients), histories(connection, settings, patients), strict=True)
+    return [history for _, history in sorted(found.items()) if history.visits]
+
+
+def histories(connection: Connection, settings: Settings, patients: Sequence[Patient]) -> list[History]:
+    """Fatty liver is found by a coded diagnosis or an exam's reference label, and only a label can rule it out."""
+    bearers: dict[str, list[Patient]] = defaultdict(list)
+    for patient in patients:
+        for patient_id in {name for name, _ in patient.identities}:
+            bearers[patient_id].append(patient)
+    findings: dict[tuple[str, str], dict[date, bool]] = defaultdict(dict)
+    labelled = select(exams.c.patient_id, exams.c.issuer, exams.c.study_date, exam_labels.c.grade).join(exam_labels)
+    for batch in batches(bearers):
+        for patient_id, issuer, day, grade in connection.execute(labelled.where(exams.c.patient_id.in_(batch))):
+            matches = answering_to(bearers[patient_id], patient_id, issuer or settings.labs.issuer)
+            if len(matches) == 1 and day and grade is not None:
+                findings[matches[0].identity][day] = grade > 0
+    return [_history(patient, findings[patient.identity]) for patient in patients]
+
+
+def _history(patient: Patient, labels: Mapping[date, bool]) -> History:
+    findings = {found.day: True for found in patient.diagnoses if found.analyte == "steatosis"} | dict(labels)
+    values: dict[date, dict[str, float]] = {day: {} for day in findings}
+    for result in patient.results:
+        if result.value is not None:
+            values.setdefault(result.day, {})[result.analyte] = result.value
+    for day, measured in values.items():
+        if (age := patient.age_on(day)) is not None:
+            measured["age_y"] = age
+        for found in patient.diagnoses:
+            if pregnant_on(day, found) or (found.analyte in ("diabetes", "prediabetes") and found.day <= day):
+                measured[found.analyte] = 1.0
+    visits = [Visit(day, values[day], findings.get(day)) for day in sorted(values)]
+    return History({"F": True, "M": False}.get(patient.sex), visits)
+
+
+def forecasts(bundle: Path, found: Sequence[History], executor: Executor) -> list[dict[str, Any]]:
+    """On a worker, because the model needs torch."""
+    future = executor.submit(score_forecasts, bundle, found)
+    wait([future])
+    if failure := failure_of(future):
+        log.error("The forecast failed for %d patients: %s", len(found), failure)
+        return [{"reason": "The forecast could not be computed."}] * len(found)
+    return [
+        score.as_json()
+        | (
+            {"first_visit": str(history.visits[0].day), "last_visit": str(history.visits[-1].day)}
+            if history.visits
+            else {}
+        )
+        for score, history in zip(future.result(), found, strict=True)
+    ]
+
+
+def stored_forecast(connection: Connection, patient: Patient, unless_outdated: bool = False) -> dict[str, Any] | None:
+    patient_id, issuer = patient.identity
+    row = select(lab_scores.c.forecast).where(lab_scores.c.patient_id == patient_id, lab_scores.c.issuer == issuer)
+    forecast = connection.scalar(row)
+    if forecast and unless_outdated:
+        changed = lab_changes.c.patient_id.in_({name for name, _ in patient.identities})
+        if connection.scalar(select(lab_changes.c.patient_id).where(changed).limit(1)):
+            return None
+    return forecast

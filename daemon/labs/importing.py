@@ -1,0 +1,88 @@
+"""Importing a site's HL7 history."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sqlalchemy import select
+from sqlalchemy.exc import DBAPIError
+
+from liverd.config.settings import Settings
+from liverd.daemon.hl7.framing import is_hl7_file
+from liverd.daemon.hl7.reading import Reader
+from liverd.daemon.labs.hl7_files import Tally, expanded
+from liverd.daemon.labs.intake import digest_of, has_room, store_readings
+from liverd.daemon.store import audit
+from liverd.daemon.store.database import Database
+from liverd.daemon.store.tables.labs import hl7_messages
+from liverd.models.errors import InputError
+
+# Small enough that the daemon's own writes wait for a few hundredths of a second.
+_MESSAGES, _BYTES = 400, 8 << 20
+_RESUME = "Run the same command again to go on: what is stored is skipped."
+
+
+@dataclass
+class Imported:
+    stored: int = 0
+    known: int = 0
+    observations: int = 0
+    # Files in a folder that hold no HL7.
+    skipped: list[Path] = field(default_factory=list)
+    tally: Tally = field(default_factory=Tally)
+
+
+def import_files(
+    settings: Settings,
+    database: Database,
+    paths: Sequence[Path],
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Imported:
+    """History is stored and scored like the feed, but sends nothing new. `progress` gets bytes."""
+    imported, reader, files = Imported(), Reader(settings), []
+    for path in expanded(paths):
+        if not is_hl7_file(path) and path in paths:
+            raise InputError(f"{path} holds no HL7 message: no line begins with MSH and its delimiters.")
+        (files if is_hl7_file(path) else imported.skipped).append(path)
+    sizes = [path.stat().st_size for path in files]
+    batch: list[tuple[str, bytes]] = []
+    done, total, size = 0, sum(sizes), 0
+    for path, file_size in zip(files, sizes, strict=True):
+        for place, message, position in imported.tally.messages(path, settings):
+            batch.append((place, message))
+            size += len(message)
+            if len(batch) >= _MESSAGES or size >= _BYTES:
+                _store(settings, database, reader, batch, imported)
+                progress(done + position, total)
+                batch, size = [], 0
+        done += file_size
+    _store(settings, database, reader, batch, imported)
+    with database.write() as connection:
+        audit.record(
+            connection, audit.shell_user(), "import_hl7", f"{len(files)} files, {imported.stored} new messages"
+        )
+    return imported
+
+
+def _store(
+    settings: Settings, database: Database, reader: Reader, batch: list[tuple[str, bytes]], imported: Imported
+) -> None:
+    if not has_room(settings):
+        raise InputError(f"Less than limits.min_free_megabytes is free in {settings.state_dir}. {_RESUME}")
+    messages = {digest_of(message): (place, message) for place, message in batch}
+    try:
+        with database.read() as connection:
+            known = set(connection.scalars(select(hl7_messages.c.digest).where(hl7_messages.c.digest.in_(messages))))
+        readings = []
+        for digest, (place, message) in messages.items():
+            if digest not in known:
+                readings.append(reader.read(message, time.time()))
+                imported.tally.add(place, readings[-1])
+        with database.write() as connection:
+            new = store_readings(connection, settings, reader.fingerprint, readings)
+    except DBAPIError as error:
+        raise InputError(f"The database failed ({type(error.orig).__name__}). {_RESUME}") from error
+    imported.stored += len(new)
+    imported.known += len(batch) - len(new)
+    imported.observations += sum(len(subject.observations) for reading in new for subject in reading.subjects)
