@@ -1,35 +1,96 @@
-"""How far frames lie from those that a model was trained on."""
+"""How far frames lie from those that a model was trained on.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+There are two distances, each to the nearest of a sample of training frames: one between the encoder's descriptions,
+and one between plain figures of appearance. Limits come from how far the training patients lie from one another.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
+from liverd.models.ultrasound.appearance import UNITS
 from liverd.models.ultrasound.frames import Features
+from liverd.models.ultrasound.spec import DEFAULT_TRUNK
 
-PROTOTYPES = 400
+# The reference stays under a megabyte however large the cohort.
+PROTOTYPES = 800
+# A limit is this multiple of the distance within which 90% of patients lie, so that a stray exam can't stretch it.
+MARGINS = (1.2, 1.5)
+# A cohort with one fixed preset must still admit another screen size or a touch of gain.
+LEAST_LIMITS = (1e-3, 1.5)
 
 
 @dataclass(frozen=True)
 class Reference:
     centre: np.ndarray
     scale: np.ndarray
-    prototypes: np.ndarray
-    limit: np.ndarray
+    descriptions: np.ndarray
+    appearances: np.ndarray
+    limits: np.ndarray
 
     def novelty(self, features: Features) -> np.ndarray:
-        return self.distances(features).min(axis=1) / self.limit
+        """For each frame. 1 is the limit of what counts as familiar."""
+        return (self.distances(features).min(axis=2) / self.limits[:, None]).max(axis=0)
 
     def distances(self, features: Features) -> np.ndarray:
-        rows = (features["generic"].astype(np.float32) - self.centre) * self.scale
-        squares = (rows**2).sum(1)[:, None] + (self.prototypes**2).sum(1) - 2 * rows @ self.prototypes.T
-        return np.sqrt(squares.clip(0))
+        """Two kinds x frames x prototypes."""
+        described = (_description(features) - self.centre) * self.scale
+        return np.stack([_between(described, self.descriptions), _between(_appearance(features), self.appearances)])
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return vars(self) | {"descriptions": self.descriptions.astype(np.float16)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        return cls(**{name: array.astype(np.float32) for name, array in arrays.items()})
+
+
+def of_exam(by_frame: np.ndarray) -> np.ndarray:
+    """The lower median along the last axis: an exam is familiar when half of its liver frames are."""
+    return np.sort(by_frame)[..., (by_frame.shape[-1] - 1) // 2]
 
 
 def fit_reference(exams: Sequence[Features], patients: np.ndarray) -> Reference:
-    rows = np.stack([exam["generic"][0] for exam in exams[:PROTOTYPES]]).astype(np.float32)
-    centre, scale = rows.mean(0), 1 / (rows.std(0) + 0.1 * rows.std(0).mean())
-    draft = Reference(centre, scale, (rows - centre) * scale, np.ones(1))
-    others = [patients[:PROTOTYPES] != patient for patient in patients]
-    far = max(np.median(draft.distances(exam)[:, keep].min(1)) for exam, keep in zip(exams, others, strict=True))
-    return Reference(centre, scale, draft.prototypes, np.array([1.3 * far]))
+    owners, frames = _sample(exams)
+    sample = {
+        name: np.stack([exams[owner][name][frame] for owner, frame in zip(owners, frames, strict=True)])
+        for name in ("generic", "appearance")
+    }
+    described = _description(sample)
+    centre, variance = described.mean(axis=0), described.var(axis=0)
+    scale = 1 / np.sqrt(variance + 0.1 * variance.mean() + 1e-12)
+    draft = Reference(centre, scale, (described - centre) * scale, _appearance(sample), np.ones(2))
+    apart = [
+        of_exam(draft.distances(exam).min(axis=2, where=patients[owners] != patient, initial=1e6))
+        for exam, patient in zip(exams, patients, strict=True)
+    ]
+    most, nearly_all = np.quantile(apart, [0.9, 0.98], axis=0, method="lower")
+    return replace(draft, limits=np.max([most * MARGINS, nearly_all, LEAST_LIMITS], axis=0))
+
+
+def _sample(exams: Sequence[Features]) -> tuple[np.ndarray, np.ndarray]:
+    """Every exam gives one frame before any gives two."""
+    random = np.random.default_rng(0)
+    sizes = [len(exam["generic"]) for exam in exams]
+    owners = np.repeat(np.arange(len(exams)), sizes)
+    frames = np.concatenate([np.arange(size) for size in sizes])
+    turns = np.concatenate([random.permutation(size) + random.random() for size in sizes])
+    chosen = np.argsort(turns, kind="stable")[:PROTOTYPES]
+    return owners[chosen], frames[chosen]
+
+
+def _description(features: Features) -> np.ndarray:
+    """Averaged over depth, because what lies at which depth is the patient's and not the scanner's."""
+    generic = features["generic"].astype(np.float32)
+    return generic.reshape(len(generic), -1, DEFAULT_TRUNK.bands).mean(axis=2)
+
+
+def _appearance(features: Features) -> np.ndarray:
+    return features["appearance"] / np.array(list(UNITS.values()), np.float32)
+
+
+def _between(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    squares = np.einsum("ij,ij->i", rows, rows)[:, None] + np.einsum("ij,ij->i", others, others) - 2 * rows @ others.T
+    return np.sqrt(squares.clip(0))

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from liverd.models.ultrasound import acoustics, liver_check
+from liverd.models.ultrasound import acoustics, appearance, liver_check
 from liverd.models.ultrasound.encoders import Encoder, Weights
 from liverd.models.ultrasound.frames import CleanFrame, Features
-from liverd.models.ultrasound.polar import polar_with_mask, standard_view
+from liverd.models.ultrasound.polar import polar_with_mask, sector_of, standard_view
 from liverd.models.ultrasound.spec import FeatureSpec, Trunk
 
 # Maps the levels of a standard view, whose mean is 1, to about the brightness and contrast of a photograph.
@@ -26,17 +26,24 @@ class Extractor:
     def extract(self, frames: Sequence[CleanFrame]) -> Features:
         if not frames:
             return {}
-        views = [standard_view(*polar_with_mask(frame, *acoustics.GRID)) for frame in frames]
+        levels, measured, looks = zip(*map(_without_network, frames), strict=True)
         features = {
             "fingerprint": np.stack([_fingerprint(frame) for frame in frames]),
-            "acoustic": np.stack([acoustics.measure(*view) for view in views]),
+            "acoustic": np.stack(measured),
+            "appearance": np.stack(looks),
         }
-        features["appearance"] = features["acoustic"][:, :6]
         for name, encoder in self.encoders.items():
             trunk = self.spec.trunks[name]
-            pictures = [_picture(f, view[0], trunk, encoder.size) for f, view in zip(frames, views, strict=True)]
+            pictures = [_picture(*pair, trunk, encoder.size) for pair in zip(frames, levels, strict=True)]
             features[name] = encoder(np.stack(pictures, dtype=np.float32)).astype(np.float16)
         return features | liver_check.describe(frames)
+
+
+def _without_network(frame: CleanFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    sector = sector_of(frame)
+    pixels, mask = polar_with_mask(frame, *acoustics.GRID, sector)
+    level, turned_mask = standard_view(pixels, mask)
+    return level, acoustics.measure(level, turned_mask), appearance.describe(pixels, mask, sector)
 
 
 def _picture(frame: CleanFrame, level: np.ndarray, trunk: Trunk, size: tuple[int, int]) -> np.ndarray:

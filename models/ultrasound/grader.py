@@ -7,7 +7,7 @@ import numpy as np
 from liverd.models.bundle import Bundle
 from liverd.models.ultrasound.calibration import Calibrated
 from liverd.models.ultrasound.cohort import fingerprints, selected
-from liverd.models.ultrasound.familiarity import Reference
+from liverd.models.ultrasound.familiarity import Reference, of_exam
 from liverd.models.ultrasound.frames import Features
 from liverd.models.ultrasound.graph import exam_graph
 from liverd.models.ultrasound.liver_check import liver_frames
@@ -27,7 +27,7 @@ class Grader:
         self.recipe = Recipe.from_json(settings["recipe"])
         self.model = Model.from_arrays(arrays, self.recipe)
         self.calibrated = Calibrated.from_json(settings["calibration"])
-        self.reference = Reference(**part_of(arrays, "reference"))
+        self.reference = Reference.from_arrays(part_of(arrays, "reference"))
         self.trained_frames = frozenset(arrays["members.frames"].tolist())
 
     def grade(self, features: Features) -> Grading:
@@ -51,11 +51,11 @@ class Grader:
         novelty = self.reference.novelty(liver)
         refusal = replace(
             refusal,
-            novelty=float(np.median(novelty)),
+            novelty=float(of_exam(novelty)),
             signature=tuple(np.median(liver["appearance"], axis=0).tolist()),
             seen_in_training=not self.trained_frames.isdisjoint(fingerprints(liver).tolist()),
         )
-        if not np.median(novelty) <= 1:
+        if not of_exam(novelty) <= 1:
             return replace(refusal, reason=Reason.UNFAMILIAR_SCANNER)
 
         used = is_liver.copy()

@@ -1,18 +1,22 @@
 """The linear path of the ordinal model: ridge regression of severity on an exam's mean features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from scipy.stats import rankdata
 
+from liverd.models.ultrasound.acoustics import GROUPS
 from liverd.models.ultrasound.cohort import Labels
 from liverd.models.ultrasound.graph import ExamGraph
 from liverd.models.ultrasound.model import Scaling
 from liverd.models.ultrasound.recipe import Recipe
 
-PENALTY = 0.3
+PENALTY = 0.7
+# Each acoustic group's share of the prior variance. The encoder has the rest.
+SHARES = {"signs": 1 / 3, "profile": 1 / 6, "steps": 1 / 6}
+VARIANCE_FLOOR = 0.02
 VIEW_COMPONENTS = 16
 SAMPLED_FRAMES = 2000
 
@@ -37,14 +41,32 @@ def severity(labels: Labels) -> np.ndarray:
 def fit_linear(graphs: Sequence[ExamGraph], labels: Labels, recipe: Recipe) -> Linear:
     means, weights, target = np.stack([graph.mean for graph in graphs]), labels.weights(), severity(labels)
     centre, intercept = np.average(means, 0, weights), float(np.average(target, 0, weights))
-    variance = np.average((means - centre) ** 2, 0, weights)
-    scale = 1 / np.sqrt((variance + 0.01 * np.median(variance) + 1e-12) * len(centre))
-    rows = (means - centre) * scale
-    inverse = np.linalg.inv(rows @ rows.T + np.diag(PENALTY / weights))
-    dual = inverse @ (target - intercept)
+    scale = _scale(np.average((means - centre) ** 2, 0, weights), recipe)
+    root = np.sqrt(weights)
+    slopes, leverage = _ridge((means - centre) * scale * root[:, None], (target - intercept) * root)
+    missed = (target - intercept - (means - centre) @ (scale * slopes)) / (1 - leverage)
     scaling = Scaling(centre.astype(np.float32), scale.astype(np.float32))
-    projection = np.column_stack([rows.T @ dual, _view_components(graphs, scaling)]).astype(np.float32)
-    return Linear(Scaling(scaling.centre, scaling.scale, projection), intercept, dual / np.diag(inverse))
+    projection = np.column_stack([slopes, _view_components(graphs, scaling)]).astype(np.float32)
+    return Linear(replace(scaling, projection=projection), intercept, missed)
+
+
+def _scale(variance: np.ndarray, recipe: Recipe) -> np.ndarray:
+    """Standardises, then gives each group its share, so that thousands of channels can't drown six signs."""
+    groups = [(size, SHARES[name]) for name, size in GROUPS.items()] if recipe.acoustics else []
+    groups.insert(0, (len(variance) - sum(size for size, _ in groups), 1 - sum(share for _, share in groups)))
+    parts = np.split(variance, np.cumsum([size for size, _ in groups[:-1]], dtype=int))
+    # The floor keeps a channel that hardly fired in training from swinging a later result.
+    floored = [part + VARIANCE_FLOOR * part.mean() + 1e-12 for part in parts]
+    return np.concatenate([np.sqrt(share / size / part) for part, (size, share) in zip(floored, groups, strict=True)])
+
+
+def _ridge(rows: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The slopes and each row's leverage, solved over exams or over features, whichever are fewer."""
+    if len(rows) <= rows.shape[1]:
+        inverse = np.linalg.inv(rows @ rows.T + PENALTY * np.eye(len(rows)))
+        return rows.T @ (inverse @ target), 1 - PENALTY * np.diag(inverse)
+    solved = np.linalg.solve(rows.T @ rows + PENALTY * np.eye(rows.shape[1]), rows.T)
+    return solved @ target, np.einsum("ij,ji->i", rows, solved)
 
 
 def _view_components(graphs: Sequence[ExamGraph], scaling: Scaling) -> np.ndarray:

@@ -37,9 +37,11 @@ def to_polar(frame: CleanFrame, depth: int, beams: int) -> np.ndarray:
     return pixels.round().astype(np.uint8) * mask
 
 
-def polar_with_mask(frame: CleanFrame, depth: int, beams: int) -> tuple[np.ndarray, np.ndarray]:
+def polar_with_mask(
+    frame: CleanFrame, depth: int, beams: int, sector: Sector | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Grey levels as float32, which mean nothing outside the mask."""
-    sector = sector_of(frame)
+    sector = sector or sector_of(frame)
     # Each cell is the mean of samples about a pixel apart, because sparse samples of speckle would alias.
     rows, columns = 3 * depth, 4 * beams
     shrink = int(np.clip(round((sector.far - sector.near) / rows), 1, min(frame.mask.shape)))

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from liverd.models.bundle import Bundle, Manifest, Validation, check_bundle_target, write_bundle
+from liverd.models.bundle import Bundle, Estimate, Manifest, Validation, check_bundle_target, write_bundle
+from liverd.models.evaluation import proportion
 from liverd.models.ultrasound.calibration import calibrate
 from liverd.models.ultrasound.card import model_card
 from liverd.models.ultrasound.cohort import Labels, choose_task, fingerprints, liver_exams
-from liverd.models.ultrasound.cross_validation import cross_validate, figures
-from liverd.models.ultrasound.familiarity import fit_reference
+from liverd.models.ultrasound.cross_validation import cross_validate, figures, patient_folds
+from liverd.models.ultrasound.familiarity import fit_reference, of_exam
 from liverd.models.ultrasound.fitting import fit
 from liverd.models.ultrasound.frames import LabelledExam
 from liverd.models.ultrasound.graph import exam_graph
@@ -40,7 +41,7 @@ def train(
     reference = fit_reference([exam.features for exam in usable], labels.patients)
 
     arrays = fit(graphs, labels, classes, recipe).arrays() | membership_arrays(exam.patient for exam in usable)
-    arrays |= {f"reference.{name}": array for name, array in vars(reference).items()}
+    arrays |= {f"reference.{name}": array for name, array in reference.arrays().items()}
     arrays["members.frames"] = np.unique(np.concatenate([fingerprints(exam.features) for exam in usable]))
     settings = {
         "alpha": recipe.alpha,
@@ -61,6 +62,18 @@ def train(
         f"Nested {recipe.folds}-fold cross-validation by patient, one exam each. "
         "No patient took part in fitting or calibrating the model that judged them."
     )
-    validation = Validation(method, len(held_out.outputs), real_patients, figures(held_out))
+    metrics = figures(held_out) | {"refused": refused_share(usable, labels, recipe)}
+    validation = Validation(method, len(held_out.outputs), real_patients, metrics)
     manifest = Manifest("ultrasound", trained_on, validation, settings)
     return write_bundle(out, manifest, arrays, model_card(manifest, notes))
+
+
+def refused_share(exams: Sequence[LabelledExam], labels: Labels, recipe: Recipe) -> Estimate:
+    """How many patients a reference fitted without them calls unfamiliar."""
+    folds, refused = patient_folds(labels, recipe), []
+    for fold in range(recipe.folds):
+        fitted = np.flatnonzero(folds != fold)
+        reference = fit_reference([exams[row].features for row in fitted], labels.patients[fitted])
+        tested = np.flatnonzero(labels.counted & (folds == fold))
+        refused += [of_exam(reference.novelty(exams[row].features)) > 1 for row in tested]
+    return proportion(refused)
