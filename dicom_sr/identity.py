@@ -11,7 +11,6 @@ from typing import Any
 from pydicom import DataElement, Dataset, config
 from pydicom.charset import STAND_ALONE_ENCODINGS, custom_encoders, default_encoding, python_encoding
 from pydicom.datadict import dictionary_VR, tag_for_keyword
-from pydicom.tag import Tag
 from pydicom.uid import generate_uid
 from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
@@ -24,15 +23,6 @@ SEXES = {"M": "M", "F": "F", "O": "O", "MALE": "M", "FEMALE": "F", "OTHER": "O"}
 UTF_8 = "ISO_IR 192"
 
 Identity = Mapping[str, Any]
-
-
-def source_identity(source: Dataset) -> dict[str, Any]:
-    """What reports need of a source image, in the DICOM JSON model. No other attribute is read."""
-    keywords = (
-        *ALWAYS_PRESENT, *COPIED_IF_PRESENT, *ISSUER_SEQUENCES, "SpecificCharacterSet", "StudyInstanceUID",
-        "PatientBirthDate", "PatientSex", "StudyDate", "StudyTime", "TimezoneOffsetFromUTC",
-    )  # fmt: skip
-    return Dataset({Tag(keyword): source[keyword] for keyword in keywords if keyword in source}).to_json_dict()
 
 
 def unchecked(**values: Any) -> Dataset:

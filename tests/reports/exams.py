@@ -9,7 +9,7 @@ import pydicom
 from pydicom.uid import ExplicitVRLittleEndian, UltrasoundImageStorage
 
 from liverd.dicom_sr.content import ExamReport, ModelSummary, SourceImage
-from liverd.dicom_sr.identity import source_identity, unchecked
+from liverd.dicom_sr.identity import unchecked
 from liverd.models.ultrasound.results import TASKS, FatEstimate, Grading, Status
 from tests.support.environment import program
 
@@ -42,7 +42,7 @@ def source_image(number, **changes):
 def exam_report(grading=None, count=3, study=None, **changes):
     total = count * (count + 1) / 2
     values = {
-        "identity": source_identity(unchecked(**STUDY | (study or {}))),
+        "identity": unchecked(**STUDY | (study or {})).to_json_dict(),
         "images": tuple(source_image(number, weight=number / total) for number in range(1, count + 1)),
         "grading": grading or graded(),
         "model": ModelSummary("ultrasound-0123456789", "60 simulated patients", 0.1),
