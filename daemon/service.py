@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import signal
 import threading
 import time
 from contextlib import ExitStack, closing, suppress
@@ -35,10 +34,7 @@ class _Part(Protocol):
     def stop(self) -> None: ...
 
 
-def serve(settings: Settings) -> None:
-    stop = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
+def serve(settings: Settings, stop: threading.Event) -> None:
     check_lab_settings(settings)
     with ExitStack() as running:
         running.enter_context(sole_user_of(settings.state_dir))

@@ -7,7 +7,7 @@ from typing import Any
 
 from liverd.config.settings import Settings
 from liverd.daemon.labels.cohort import cohort_counts
-from liverd.daemon.labs.views import feed_status
+from liverd.daemon.labs.views import feed_lines, feed_status
 from liverd.daemon.registry import active_bundle
 from liverd.daemon.store.database import open_database
 from liverd.daemon.store.installation import is_running
@@ -36,13 +36,13 @@ def status_lines(status: dict[str, Any]) -> Iterator[str]:
     if status["exams"]["held"]:
         yield "  Held exams need a person: see `liverd exams --state held`."
     for destination in status["destinations"]:
-        yield f"Destination {destination['name']}: {destination['delivered']} delivered, {destination['waiting']} waiting"
+        yield "Destination {name}: {delivered} delivered, {waiting} waiting".format_map(destination)
         if not destination["configured"]:
             yield "  The settings no longer name it, so these reports can't leave."
         if destination["last_error"]:
             minutes = (time.time() - destination["oldest_queued_at"]) / 60
             yield f"  The oldest has waited {minutes:.0f} min. {destination['last_error']}"
-    yield from _lab_lines(status["labs"])
+    yield from feed_lines(status["labs"])
     for scanner in status["cohort"]:
         yield f"Scanner {scanner['scanner']!r}"
         yield f"  Labelled exams: {_counts(scanner['labelled'])}"
@@ -50,10 +50,6 @@ def status_lines(status: dict[str, Any]) -> Iterator[str]:
         yield (
             f"  More patients needed: {_counts(needed)}" if any(needed.values()) else "  There are enough to train on."
         )
-
-
-def _lab_lines(feed: dict[str, Any]) -> Iterator[str]:
-    yield f"Labs: {feed}"
 
 
 def _counts(counts: Mapping[str, int]) -> str:

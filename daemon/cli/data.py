@@ -130,8 +130,8 @@ def erase(
     with _database(config) as database:
         if not yes:
             typer.confirm(f"Erase patient {patient_id} for good, with any reports not yet delivered?", abort=True)
-        count = erase_patient(site_settings(config), database, patient_id, issuer)
-    print(f"Erased {count} exams, and any labels and lab data. Backups and reports in the PACS are not touched.")
+        exam_count, message_count = erase_patient(site_settings(config), database, patient_id, issuer)
+    print(f"Erased {exam_count} exams and {message_count} lab messages. Backups and the PACS are not touched.")
 
 
 @app.command()

@@ -1,6 +1,8 @@
 """Setting up, running and checking the daemon."""
 
 import json
+import signal
+import threading
 from pathlib import Path
 from typing import Annotated
 
@@ -44,9 +46,12 @@ def serve(config: ConfigOption = None) -> None:
 
     settings = site_settings(config)
     configure_logging(settings.log_level)
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
     from liverd.daemon import service
 
-    service.serve(settings)
+    service.serve(settings, stop)
 
 
 @app.command()

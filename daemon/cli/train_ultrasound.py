@@ -52,6 +52,7 @@ def ultrasound(
     encoder_dir: EncoderDirOption = None,
 ) -> None:
     """Train on labelled exams, validate by patient, and write a bundle."""
+    from liverd.daemon.compute.local import OFFLINE_NICENESS
     from liverd.daemon.logs import configure_logging
     from liverd.daemon.offline import folder_cohort
     from liverd.daemon.offline.stored_cohort import stored_cohort
@@ -86,8 +87,7 @@ def ultrasound(
     recipe = replace(
         Recipe.paper() if paper else Recipe(), **{name: value for name, value in choices.items() if value is not None}
     )
-    # Live exams on this machine come first.
-    os.nice(5)
+    os.nice(OFFLINE_NICENESS)
     if studies and labels:
         cohort = folder_cohort(studies, labels, recipe.spec, settings)
     else:

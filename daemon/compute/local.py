@@ -24,7 +24,7 @@ from liverd.models.errors import InputError
 log = logging.getLogger(__name__)
 
 # Receiving and delivering come first, then live exams, then replay and training.
-_LIVE_NICENESS, _OFFLINE_NICENESS = 2, 15
+_LIVE_NICENESS, OFFLINE_NICENESS = 8, 19
 _RESTART_SECONDS = 5
 _FAILED_STARTS_TOLERATED = 2
 
@@ -32,7 +32,7 @@ _FAILED_STARTS_TOLERATED = 2
 class LocalWorkers(Workers):
     def __init__(self, count: int, threads: int, task_seconds: float, live: bool, log_level: str) -> None:
         self._task_seconds, self._live = task_seconds, live
-        self._options = (threads, _LIVE_NICENESS if live else _OFFLINE_NICENESS, log_level)
+        self._options = (threads, _LIVE_NICENESS if live else OFFLINE_NICENESS, log_level)
         self._tasks: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = queue.SimpleQueue()
         self._processes: set[BaseProcess] = set()
         self._closed = threading.Event()

@@ -2,8 +2,11 @@
 
 import gc
 import importlib
+import warnings
 
 gc.disable()
+# Libraries warn of their own deprecations on import. A worker sets up its logs later.
+warnings.simplefilter("ignore", FutureWarning)
 for module in (
     "liverd.daemon.pipeline.analysis",
     "liverd.daemon.pipeline.conclusion",

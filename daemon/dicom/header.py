@@ -32,6 +32,9 @@ _PLACEMENT = """SOPClassUID SOPInstanceUID SeriesInstanceUID SeriesNumber Instan
 _TAGS = {keyword: Tag(keyword) for keyword in _IDENTITY + _PLACEMENT}
 _WANTED: list[BaseTag | int] = list(_TAGS.values())
 _LAST_TAG = int(max(_WANTED))
+_FIRST_ITEM_TAG = 0xFFFE0000
+# Tiny elements cost time out of proportion to their bytes.
+_LEAST_READ_COST = 32
 _CAPTURE_MODALITIES = ("US", "OT", "SC", "")
 _PARSE_ERRORS = (
     BytesLengthException,
@@ -146,7 +149,7 @@ class _Metered(io.BufferedReader):
     budget = MAX_HEADER_BYTES
 
     def read(self, size: int | None = -1) -> bytes:
-        self.budget -= MAX_HEADER_BYTES if size is None or size < 0 else size
+        self.budget -= MAX_HEADER_BYTES if size is None or size < 0 else max(size, _LEAST_READ_COST)
         if self.budget < 0:
             raise BadHeader("The attributes before the pixels are too large")
         return super().read(size)
@@ -186,6 +189,7 @@ def _read_attributes(stream: BinaryIO, syntax: UID) -> Dataset:
         stream,
         is_implicit_VR=syntax == ImplicitVRLittleEndian,
         is_little_endian=syntax != ExplicitVRBigEndian,
-        stop_when=lambda tag, _vr, _length: int(tag) > _LAST_TAG,
+        # Some scanners leave a stray item tag in mid-header, and the attributes go on after it.
+        stop_when=lambda tag, _vr, _length: _LAST_TAG < int(tag) < _FIRST_ITEM_TAG,
         specific_tags=_WANTED,
     )

@@ -23,7 +23,7 @@ def overview(connection: Connection, settings: Settings) -> dict[str, Any]:
     }
     return {
         "shadow": settings.reports.shadow,
-        "exams": {"open": 0, "held": 0, "done": 0} | dict(by_state.tuples().all()),
+        "exams": {"open": 0, "held": 0, "done": 0} | {row.state: row[1] for row in by_state},
         "results": {reason or status: count for status, reason, count in outcomes},
         "images": image_counts,
         "destinations": _destinations(connection, settings),

@@ -37,7 +37,7 @@ def keep_house(settings: Settings, database: Database, now: float | None = None)
     spool, keep = Spool(settings.state_dir), settings.retention
     expired = now - keep.result_days * DAY
     image_count = _remove_pixels(database, spool, now - keep.image_days * DAY)
-    exam_count = remove_exams(database, spool, _IS_FINISHED & (exams.c.changed_at < expired))
+    exam_count = _remove_exams(database, spool, _IS_FINISHED & (exams.c.changed_at < expired))
     with database.write() as connection:
         old_scores = reports.c.result_id.is_(None) & (reports.c.created_at < now - keep.message_days * DAY)
         connection.execute(delete(reports).where(old_scores, ~_IS_WAITING))
@@ -49,7 +49,7 @@ def keep_house(settings: Settings, database: Database, now: float | None = None)
     remove_orphans(database, spool, now - _ORPHAN_SECONDS)
 
 
-def remove_exams(database: Database, spool: Spool, which: ColumnElement[bool]) -> int:
+def _remove_exams(database: Database, spool: Spool, which: ColumnElement[bool]) -> int:
     """Everything else that belongs to an exam goes with its row."""
     removed = 0
     while True:

@@ -4,12 +4,32 @@ import json
 import os
 import signal
 import subprocess
+import threading
 from contextlib import closing, suppress
+from functools import cache
+
+from sqlalchemy import select
 
 from liverd.config.loading import load_settings
+from liverd.daemon.encoders import EncoderWeights
+from liverd.daemon.registry.promotion import promote
+from liverd.daemon.service import serve
 from liverd.daemon.store.database import open_database
-from tests.support.environment import LIVERD, free_port, liverd, wait_for
+from liverd.daemon.store.tables.core import exams, outbox, results
+from liverd.models.bundle import read_bundle
+from liverd.models.ultrasound.spec import DEFAULT_SPEC
+from tests.support.environment import LIVERD, REPO, free_port, is_listening, liverd, wait_for
 from tests.support.pacs import send
+
+# Trained on simulated exams, so it grades them.
+SIMULATED_BUNDLE = REPO / "tests" / "fixtures" / "format-1" / "bundle"
+
+
+@cache
+def fetch_encoder():
+    """Into the user's cache, where `serve` also looks."""
+    for name, sha256 in DEFAULT_SPEC.encoders.items():
+        EncoderWeights(download=True)(name, sha256)
 
 
 def toml(value):
@@ -32,6 +52,7 @@ class Daemon:
         self.config, self.log_file = folder / "liverd.toml", folder / "liverd.log"
         self.wrapper, self.environment = wrapper, environment or {}
         dicom = {"port": free_port(), "allowed_callers": ["PACS"], "quiet_seconds": 1} | settings.pop("dicom", {})
+        fetch_encoder()
         self.port, self._tables = dicom["port"], {}
         self.configure(
             state_dir=settings.pop("state_dir", folder / "state"), dicom=dicom, **{"compute": {"workers": 1}} | settings
@@ -43,6 +64,11 @@ class Daemon:
             "".join(f"{key} = {toml(value)}\n" for key, value in self._tables.items() if value is not None)
         )
         self.settings = load_settings(self.config)
+
+    def with_simulated_model(self):
+        with closing(open_database(self.settings)) as database:
+            promote(database, self.settings, read_bundle(SIMULATED_BUNDLE), "test", allow_simulated=True)
+        return self
 
     def __enter__(self):
         self.start()
@@ -86,3 +112,33 @@ class Daemon:
     def rows(self, query):
         with closing(open_database(self.settings, create=False)) as database, database.read() as connection:
             return connection.execute(query).all()
+
+    def settle(self):
+        """Wait until no exam is open and no report waits."""
+        unfinished = (
+            select(exams.c.id)
+            .where(exams.c.state == "open")
+            .union(select(outbox.c.id).where(outbox.c.state == "waiting"))
+        )
+        wait_for(lambda: not self.rows(unfinished), "the daemon to finish its work")
+
+    def results(self):
+        self.settle()
+        return self.rows(results.select().order_by(results.c.id))
+
+
+class ThreadDaemon(Daemon):
+    """The same service in this process, whose workers start at once. For tests that send it no signal."""
+
+    def start(self):
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=serve, args=(self.settings, self._stop), daemon=True)
+        self._thread.start()
+        wait_for(lambda: is_listening(self.port) or not self._thread.is_alive(), "liverd")
+        assert self._thread.is_alive()
+
+    def stop(self):
+        self._stop.set()
+        self._thread.join()
+
+    kill = stop

@@ -1,0 +1,53 @@
+PYTHON ?= python3
+# The public data sets, for the targets that measure or rebuild.
+DATA ?= $(or $(LIVERD_DATA),../shared/data)
+DEVICE ?= cpu
+BIN := .venv/bin
+OHIF_VERSION := 3.12.10
+
+.PHONY: demo test lint test-postgres faults bench ohif
+
+demo: .venv/.product
+	$(BIN)/liverd demo
+
+test: .venv/.development
+	$(BIN)/pytest -n 2 --dist worksteal
+
+# The tests that use a database, again on PostgreSQL.
+test-postgres: .venv/.development
+	$(BIN)/pytest -n 2 --dist worksteal --postgres
+
+lint: .venv/.development .venv/links
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHONPATH=.venv/links $(BIN)/lint-imports
+
+faults: .venv/.development
+	LIVERD_KILLS=200 $(BIN)/pytest -s tests/daemon/test_faults.py tests/daemon/test_kills.py
+
+bench: .venv/.development
+	$(BIN)/python -m benchmarks.speed --data $(DATA) --device $(DEVICE)
+	$(BIN)/python -m benchmarks.hl7
+
+# The viewer for the browser test.
+ohif: .venv/ohif/package
+.venv/ohif/package: | $(BIN)/pip
+	mkdir -p .venv/ohif
+	cd .venv/ohif && tar xzf "$$(npm pack --silent @ohif/app@$(OHIF_VERSION))"
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet -c constraints.txt -e .
+	touch $@
+
+.venv/.development: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@ .venv/.product
+
+# mypy and the import check need the packages under their installed names.
+.venv/links: | $(BIN)/pip
+	mkdir -p $@/liverd
+	for name in daemon dicom_sr models config; do ln -sfn ../../../$$name $@/liverd/$$name; done

@@ -1,0 +1,1 @@
+"""liverd beside its peers, taking turns in one run."""
