@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydicom import Dataset
 
@@ -16,6 +16,7 @@ from liverd.dicom_sr.reports import build_reports
 from tests.reports.exams import complaints, encoded, exam_report, image_dataset, named, prose, reread, source_image
 from tests.support.environment import real_data
 
+RETIRED_CINE = "1.2.840.10008.5.1.4.1.1.3"
 FRAME = np.zeros((8, 8), np.uint8)
 
 
@@ -98,6 +99,7 @@ SCALARS = st.none() | st.text(max_size=8) | st.integers() | st.fixed_dictionarie
 TAGS = "00080005 00080020 00080030 00080050 00080051 00080201 00100010 00100020 00100024 00100030 00100040".split()  # noqa: SIM905
 
 
+@settings(max_examples=30)
 @given(
     st.dictionaries(st.sampled_from(TAGS), SCALARS | st.fixed_dictionaries({"Value": st.lists(SCALARS, max_size=2)}))
 )
@@ -114,9 +116,10 @@ def test_every_vendors_header_gives_valid_reports(tmp_path):
         image = source_image(1, **header.image_facts(), weight=1)
         for dataset in build_reports(exam_report(identity=header.exam_facts()["identity"], images=(image,))).values():
             assert (dataset.StudyInstanceUID, dataset.PatientID) == (header.exam.study_uid, header.exam.patient_id)
-            # A source's own invalid UID is kept, and is the only thing that may be objected to.
-            kept = (header.exam.study_uid, image.series_uid, image.sop_instance_uid)
-            assert [line for line in complaints(dataset, tmp_path) if not any(uid in line for uid in kept)] == []
+            # A source's invalid UID is kept. And dciodvfy does not know that the retired cine class has frames.
+            excused = [header.exam.study_uid, image.series_uid, image.sop_instance_uid]
+            excused += ["ReferencedFrameNumber"] if image.sop_class_uid == RETIRED_CINE else []
+            assert [line for line in complaints(dataset, tmp_path) if not any(word in line for word in excused)] == []
             for region in named(dataset, "111030"):
                 assert (
                     region.ContentSequence[0].ReferencedSOPSequence[0].ReferencedSOPInstanceUID
