@@ -5,39 +5,24 @@ from typing import Any
 
 import numpy as np
 
+from liverd.models.labs.analytes import ANALYTES
+
 Columns = Mapping[str, Any]
 
 ADULT_AGE = 18
-# Columns that hold the same quantity. The first that a patient has is used.
+# Where the first is missing, the second holds the same quantity and takes its place.
 STAND_INS = {
     "triglycerides_mg_dl": "triglycerides_fasting_mg_dl",
     "cholesterol_total_mg_dl": "cholesterol_serum_mg_dl",
     "glucose_serum_mg_dl": "glucose_fasting_mg_dl",
 }
 FACTS = ("age_y", "female", "diabetes", "prediabetes", "pregnant")
-_WORDS = {
-    "age_y": "age",
-    "female": "sex",
-    "bmi_kg_m2": "BMI",
-    "hba1c_pct": "HbA1c",
-    "hscrp_mg_l": "CRP",
-    "sbp_mmhg": "systolic pressure",
-    "dbp_mmhg": "diastolic pressure",
-    "bun_mg_dl": "urea nitrogen",
-    "wbc_1e9_l": "white cells",
-    "rbc_1e12_l": "red cells",
-    "uric_acid_mg_dl": "uric acid",
-    "total_protein_g_dl": "total protein",
-    "glucose_fasting_mg_dl": "fasting glucose",
-    "urine_acr_mg_g": "urine albumin/creatinine",
-}
-_ACRONYMS = {"alt", "ast", "ggt", "alp", "ldh", "ck", "hdl", "ldl", "mcv", "mch", "mchc", "rdw", "mpv"}
+_FACT_WORDS = {"age_y": "age", "female": "sex"}
 
 
 def input_words(column: str) -> str:
     """A column's name as it reads in a sentence."""
-    stem = column.split("_")[0]
-    return _WORDS.get(column) or (stem.upper() if stem in _ACRONYMS else stem)
+    return ANALYTES[column].label if column in ANALYTES else _FACT_WORDS.get(column, column)
 
 
 def listed(words: Sequence[str]) -> str:
@@ -71,7 +56,8 @@ class Panels:
         if name not in self._cache:
             values = self.given(name)
             if name == "bmi_kg_m2":
-                values = np.where(np.isnan(values), self["weight_kg"] / (self["height_cm"] / 100) ** 2, values)
+                derived, bmi = self["weight_kg"] / (self["height_cm"] / 100) ** 2, ANALYTES[name]
+                values = np.where(np.isnan(values) & (derived >= bmi.low) & (derived <= bmi.high), derived, values)
             elif name in STAND_INS:
                 values = np.where(np.isnan(values), self.given(STAND_INS[name]), values)
             self._cache[name] = values

@@ -18,10 +18,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from liverd.models.bundle import BUNDLED, MANIFEST, read_bundle
-from liverd.models.errors import InputError
+from liverd.models.labs.granulation.model import GranulationModel
 from liverd.models.labs.indices import INDICES, index_scores
 from liverd.models.labs.panels import Columns, Panels, input_words
 from liverd.models.labs.results import NAMES, Driver, Score
+from liverd.models.labs.risk.model import RiskModel
 
 __all__ = ["KINDS", "NAMES", "Driver", "Score", "input_words", "load_models", "score_panels", "score_values"]
 
@@ -40,7 +41,8 @@ class Model(Protocol):
 @lru_cache(maxsize=8)
 def _model(path: Path, kind: str, bundle_id: str) -> Model:
     """The id is part of the cache's key, so a folder that is replaced is read again."""
-    raise InputError(f"This liverd can't run {bundle_id}.")
+    bundle = read_bundle(path, kind)
+    return GranulationModel(bundle) if kind == "granulation" else RiskModel(bundle)
 
 
 def load_models(paths: Mapping[str, Path | None] | None = None) -> dict[str, Model]:

@@ -1,0 +1,51 @@
+"""The shipped lab models beyond their cards: on biopsy cohorts, under a laboratory's bias, and their speed."""
+
+import time
+
+import numpy as np
+
+from benchmarks.lab_data import Columns, lab_folder, mayo_pbc, nhanes, uci_hcv
+from liverd.models import evaluation
+from liverd.models.labs.cards import markdown_table
+from liverd.models.labs.panels import input_words
+from liverd.models.labs.scoring import load_models, score_panels
+
+KEYS = ("steatosis_probability", "fibrosis_probability")
+BIASES = {"alt_u_l": 1.2, "ast_u_l": 1.2, "ggt_u_l": 1.2, "albumin_g_dl": 0.93, "rdw_pct": 1.05, "hba1c_pct": 1.04}
+
+
+def values(columns: Columns, *keys: str) -> np.ndarray:
+    return np.array([[scores[key].value for key in keys] for scores in score_panels(columns)], dtype=float)
+
+
+def on_biopsies(name: str, columns: Columns, classes: np.ndarray) -> list[object]:
+    model, apri = values(columns, "fibrosis_probability", "apri").T
+    rows, cirrhosis = ~np.isnan(model), classes == 2
+    index = evaluation.auc(cirrhosis[rows], apri[rows]) if not np.isnan(apri[rows]).any() else "no platelets"
+    return [name, rows.sum(), evaluation.auc(cirrhosis[rows], model[rows]), index]
+
+
+def processor_seconds(columns: Columns, repeats: int) -> float:
+    models, start = load_models(), time.process_time()
+    for _ in range(repeats):
+        score_panels(columns, models)
+    return (time.process_time() - start) / repeats
+
+
+def main() -> None:
+    folder = lab_folder(__doc__)
+    cohorts = [on_biopsies("Mayo PBC", *mayo_pbc(folder)), on_biopsies("UCI hepatitis C", *uci_hcv(folder))]
+    print(markdown_table(["Cohort", "Patients", "Stiffness model, AUC for cirrhosis", "APRI"], cohorts), end="\n\n")
+    columns = nhanes(folder)[0]
+    usual, shifts = np.nanmean(values(columns, *KEYS), axis=0), []
+    for name, factor in BIASES.items():
+        change = np.nanmean(values(columns | {name: columns[name] * factor}, *KEYS), axis=0) - usual
+        shifts.append([f"{input_words(name)} {factor - 1:+.0%}", *(f"{100 * points:+.1f}" for points in change)])
+    print(markdown_table(["Bias", "Steatosis, points", "Stiffness, points"], shifts), end="\n\n")
+    for size, repeats in ((1, 100), (20_000, 1)):
+        seconds = processor_seconds({name: np.resize(column, size) for name, column in columns.items()}, repeats)
+        print(f"{size} rows: {1000 * seconds:.1f} ms of processor time")
+
+
+if __name__ == "__main__":
+    main()
