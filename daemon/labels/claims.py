@@ -52,6 +52,9 @@ def weigh(claims: Sequence[Claim], grade_visible_at: float | None) -> Outcome | 
     """A person's latest decision outranks files, and files outrank reports. Equals that disagree go to review."""
     standing = sorted((claim for claim in claims if not claim.withdrawn), key=lambda claim: claim.id)
     people, files, reports = ([claim for claim in standing if claim.source == source] for source in Source)
+    # A report that quotes liverd shows that its grade was out by then.
+    quoted = [claim.written_at or claim.recorded_at for claim in reports if claim.stated_independent is False]
+    grade_visible_at = min(filter(None, (grade_visible_at, *quoted)), default=None)
     if people:
         # A decision settles only what the person could have seen. A report that was misread adds nothing new.
         later = [claim for claim in files or reports if claim.id > people[-1].id]

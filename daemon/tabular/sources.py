@@ -53,7 +53,9 @@ def _read_bytes(path: Path) -> bytes:
 
 
 def _decoded(path: Path, content: bytes) -> str:
-    text = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
+    readings = from_bytes(content, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+    # The library ranks by how much the text looks like prose, which a table doesn't.
+    text = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
     if text is None or "\0" in str(text):
         raise InputError(f"{path} is not text, or holds NUL characters. Save it as CSV UTF-8 or as .xlsx.")
     return str(text).lstrip("\ufeff").rstrip("\x1a")

@@ -106,7 +106,7 @@ def _spelled_out(text: str) -> datetime:
     try:
         with warnings.catch_warnings(action="error", category=parser.UnknownTimezoneWarning):
             # Two defaults show whether the parser had to make up a part.
-            one, other = (parser.parse(text, datetime(*day)) for day in ((2000, 1, 1), (2004, 3, 3)))
+            one, other = (parser.parse(text, default=datetime(*day)) for day in ((2000, 1, 1), (2004, 3, 3)))
     except (ValueError, OverflowError, parser.UnknownTimezoneWarning):
         raise Unreadable(f"is not a date. {_ISO_HINT}") from None
     numeric = re.match(r"\d{4}\D(\d\d?)\D", text)

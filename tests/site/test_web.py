@@ -4,17 +4,18 @@ import json
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from liverd.config.settings import Peer, Settings
+from liverd.config.settings import Peer, Settings, Tls
 from liverd.daemon.delivery.transport import Refused, Unreachable
 from liverd.daemon.dicom.web import stow_transport
 from liverd.daemon.pull.targets import FolderTarget
 from liverd.daemon.pull.web import WebArchive
 from liverd.daemon.simulation.datasets import part10_bytes, ultrasound_dataset
+from liverd.daemon.tls import server_context
+from liverd.models.errors import InputError
 from tests.support.certificates import make_authority
 from tests.support.environment import free_port
 from tests.support.orthanc import Orthanc
@@ -29,7 +30,7 @@ def send(url, **options):
 
 
 @contextmanager
-def scripted(status, body=b"", headers=(), hold=None):
+def scripted(status, body=b"", headers=(), hold=None, tls=None):
     seen = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -51,40 +52,37 @@ def scripted(status, body=b"", headers=(), hold=None):
             pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = server_context(tls).wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}", seen
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}", seen
         finally:
             if hold:
                 hold.set()
             server.shutdown()
 
 
-def test_orthanc_stores_over_mutual_tls_with_a_password(tmp_path):
-    server, client = make_authority(tmp_path / "ours", "server", "client")
-    (tmp_path / "both.pem").write_text(Path(server["key"]).read_text() + Path(server["certificate"]).read_text())
-    options = {
-        "SslEnabled": True,
-        "SslCertificate": str(tmp_path / "both.pem"),
-        "SslVerifyPeers": True,
-        "SslTrustedClientCertificates": server["ca"],
-        "AuthenticationEnabled": True,
-        "RegisteredUsers": {"liverd": "pässword"},
-    }
-    with Orthanc(tmp_path / "orthanc", **options) as orthanc:
-        url, account = (
-            f"https://127.0.0.1:{orthanc.http_port}/dicom-web",
-            {"username": "liverd", "password": "pässword"},
-        )
-        with pytest.raises(Unreachable, match="TLS"):
-            send(url, tls=client | {"ca": None}, **account)
-        with pytest.raises(Unreachable):
-            send(url, tls={"ca": client["ca"]}, **account)
+def test_orthanc_stores_a_repeat_once_and_checks_the_password(tmp_path):
+    with Orthanc(tmp_path, AuthenticationEnabled=True, RegisteredUsers={"liverd": "pässword"}) as orthanc:
         with pytest.raises(Unreachable, match="the username, password"):
-            send(url, tls=client, username="liverd", password="wrong")
+            send(f"{orthanc.url}/dicom-web", username="liverd", password="wrong")
         for _ in range(2):
-            send(url, tls=client, **account)
-    assert [path.read_bytes() for path in (tmp_path / "orthanc").glob("??/??/*")] == [CONTENT]
+            send(f"{orthanc.url}/dicom-web", username="liverd", password="pässword")
+    assert [path.read_bytes() for path in tmp_path.glob("??/??/*")] == [CONTENT]
+
+
+def test_mutual_tls_checks_both_sides(tmp_path):
+    server, client = make_authority(tmp_path, "server", "client")
+    with scripted(200, tls=Tls(**server)) as (url, seen):
+        with pytest.raises(Unreachable, match="TLS"):
+            send(url, tls=client | {"ca": None})
+        with pytest.raises(Unreachable, match="certificate"):
+            send(url, tls={"ca": client["ca"]})
+        with pytest.raises(InputError, match="https"):
+            send(url.replace("https", "http"), tls=client)
+        send(url, tls=client)
+    assert len(seen) == 1
 
 
 def failed(reason):

@@ -61,7 +61,7 @@ def clauses_of(tokens: list[Token]) -> list[Clause]:
             split[-1].divider = token.kind if split[-1].divider in ("", "joins") else split[-1].divider
         elif token.kind in _DIVIDERS:
             split.append(Clause(token.kind, token.text == "-"))
-        elif token.kind == "negations" and split[-1].has(*TOPICS - {"liver"}):
+        elif token.kind == "negations" and split[-1].has("normal", *TOPICS - {"liver"}):
             split.append(Clause("joins", token.text == "no", [token]))
         else:
             split[-1].tokens.append(token)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from liverd.daemon.labels.wording.clauses import TOPICS
 from liverd.daemon.labels.wording.phrases import Phrases
 from liverd.daemon.labels.wording.sections import Sentence, plain_text, sentences
 from liverd.daemon.labels.wording.statements import ANY, NORMAL, Force, Statement, statements
@@ -33,8 +34,8 @@ def read_report(text: str, phrases: Phrases) -> Reading:
     quotes = any(token.kind == "own_output" for token in phrases.tokens(plain_text(text)))
     said = list(statements(report))
     excerpt = _excerpt([statement.sentence for statement in said] or [s.text for s in report if _names_liver(s)])
-    if corrections := [s.text for s in report if any(token.kind == "corrections" for token in s.tokens)]:
-        correction = "The report corrects itself or an earlier one."
+    if corrections := [sentence.text for sentence in report if _may_correct(sentence)]:
+        correction = "The report may correct itself or an earlier one."
         return Reading(None, correction, _excerpt([excerpt, *corrections]), quotes, only_corrects=not excerpt)
     if not excerpt:
         return Reading()
@@ -42,6 +43,12 @@ def read_report(text: str, phrases: Phrases) -> Reading:
         return Reading(None, "The report may quote liverd's own result.", excerpt, True)
     grade, doubt = _verdict(said)
     return Reading(grade, doubt, excerpt)
+
+
+def _may_correct(sentence: Sentence) -> bool:
+    kinds = {token.kind for token in sentence.tokens}
+    is_unexplained = any(token.text[:1].isalpha() for token in sentence.tokens) and not kinds & {*TOPICS, "notices"}
+    return "corrections" in kinds or (sentence.section == "addendum" and is_unexplained)
 
 
 def _names_liver(sentence: Sentence) -> bool:

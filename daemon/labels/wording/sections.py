@@ -13,7 +13,9 @@ _FULL_STOP = re.compile(
     r"(?<!\bvs)(?<!\bgr)(?<!\bmod)(?<!\be\.g)(?<!\bi\.e)(?<!\bapprox)[.!](?:\s+|$|(?=[a-z]{3}))", re.I
 )
 # A line that ends so goes on, whatever the next one starts with.
-_OPEN_END = re.compile(r"([,:/(?-]|\b(no|not|of|to|or|and|with|without|for|the|a|is|are|possible|probable))$", re.I)
+_OPEN_END = re.compile(
+    r"([,:/(?-]|\b(no|not|of|to|or|and|with|without|for|the|a|is|are|possible|probable|hepatic))$", re.I
+)
 _ORGANS = ("liver", "organs", "fatty_organs")
 
 

@@ -190,6 +190,8 @@ def _about_signs(place: _Place) -> Statement | None:
         )
     if clause.has("bright"):
         return _about_brightness(place)
+    if clause.has("echo") and clause.has("increased"):
+        return Statement(Force.WEAK, FATTY, UNFAMILIAR)
     if clause.has("limits") and not clause.has(*OTHER_THINGS):
         return Statement(Force.WEAK, FATTY, "The liver was not seen well.")
     if _says_normal(place):
@@ -272,4 +274,5 @@ def _afterthought(sentence: Sentence) -> Statement | None:
         return _blocking(UNFAMILIAR)
     if refers_back and clause.has("hedges", "past", *_DENYING) and not clause.has("asides"):
         return _blocking(HEDGED)
-    return None
+    opens_with_pronoun = any(token.kind == "pronouns" for token in sentence.tokens[:1])
+    return _blocking(UNFAMILIAR) if opens_with_pronoun and clause.has("unknown") else None
