@@ -16,7 +16,7 @@ def make_ready(bundle: Bundle, settings: Settings, encoder_dir: Path | None = No
     try:
         bundle.arrays()
         encoders = _load(bundle)
-    except (KeyError, TypeError, ValueError, RuntimeError, OSError, SafetensorError) as error:
+    except (LookupError, TypeError, ValueError, RuntimeError, OSError, SafetensorError) as error:
         cause = f"{type(error).__name__}: {error}"
         raise InputError(f"This liverd can't run {bundle.id} ({cause}). Train it again with this version.") from error
     for name, sha256 in encoders.items():
@@ -32,9 +32,18 @@ def _load(bundle: Bundle) -> dict[str, str | None]:
 
         Grader(bundle)
         return FeatureSpec.of(bundle).encoders
-    from liverd.models.labs.scoring import load_models
+    if kind == "forecast":
+        from liverd.models.labs.forecast.scoring import score_forecasts
 
-    load_models({kind: bundle.path})
+        score_forecasts(bundle.path, [])
+    elif kind == "scintigraphy":
+        from liverd.models.scintigraphy.network import diagnose
+
+        diagnose(bundle, (0.5, 0.3, 0, 0, 0))
+    else:
+        from liverd.models.labs.scoring import load_models, score_panels
+
+        score_panels({"age_y": [50], "female": [0]}, load_models({kind: bundle.path}))
     return {}
 
 

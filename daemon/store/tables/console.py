@@ -1,6 +1,6 @@
-"""Console accounts and sessions."""
+"""Console accounts and sessions, and what the watch on scanners remembers."""
 
-from sqlalchemy import Column, Double, Table, Text
+from sqlalchemy import Boolean, Column, Double, ForeignKey, Table, Text
 
 from liverd.daemon.store.tables.base import metadata, owner, row_id
 
@@ -23,4 +23,20 @@ sessions = Table(
     owner("user_id", "users"),
     Column("started_at", Double, nullable=False),
     Column("used_at", Double, nullable=False),
+)
+
+# A person accepted how a scanner's images look from this time on.
+scanner_baselines = Table(
+    "scanner_baselines",
+    metadata,
+    Column("scanner", Text, primary_key=True),
+    Column("since", Double, nullable=False),
+)
+
+# Whether a result's patient was in its model's training set. Asking a bundle is slow by design.
+training_checks = Table(
+    "training_checks",
+    metadata,
+    Column("result_id", ForeignKey("results.id", ondelete="CASCADE"), primary_key=True),
+    Column("in_training", Boolean, nullable=False),
 )

@@ -1,0 +1,55 @@
+"""The console's routes, and its answers when something is wrong."""
+
+import logging
+from http import HTTPStatus
+from urllib.parse import urlencode
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from sqlalchemy.exc import OperationalError
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from liverd.daemon.console.guards import Guards
+from liverd.daemon.console.pages import audit, drift, exam, exams, labels, models, overview, public
+from liverd.daemon.console.site import NotSignedIn, Site, see_other
+from liverd.models.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+def build_app(site: Site) -> FastAPI:
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    app.state.site = site
+    app.middleware("http")(Guards(site.console))
+    for module in (public, overview, exams, exam, labels, models, drift, audit):
+        app.include_router(module.router)
+
+    def problem(request: Request, status: int, message: str) -> Response:
+        session, title = getattr(request.state, "session", None), HTTPStatus(status).phrase
+        return site.render("problem.html", status, title=title, message=message, session=session, section=None)
+
+    @app.exception_handler(NotSignedIn)
+    def sign_in_first(request: Request, _error: NotSignedIn) -> Response:
+        returns = request.method == "GET" and request.url.path != "/"
+        return see_other(f"/login?{urlencode({'then': request.url.path})}" if returns else "/login")
+
+    @app.exception_handler(HTTPException)
+    def refused(request: Request, error: HTTPException) -> Response:
+        return problem(request, error.status_code, error.detail)
+
+    @app.exception_handler(InputError)
+    def bad_input(request: Request, error: InputError) -> Response:
+        return problem(request, 400, str(error))
+
+    @app.exception_handler(RequestValidationError)
+    def malformed(request: Request, error: RequestValidationError) -> Response:
+        fields = ", ".join(str(fault["loc"][-1]) for fault in error.errors())
+        return problem(request, 400, f"This is missing or invalid: {fields}. Nothing was changed.")
+
+    @app.exception_handler(OperationalError)
+    def unavailable(request: Request, error: OperationalError) -> Response:
+        log.error("The console can't use the database (%s)", type(error.orig).__name__)
+        return problem(request, 503, "liverd can't use its database. Check the free disk space and the journal.")
+
+    return app

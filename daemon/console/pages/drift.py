@@ -1,0 +1,28 @@
+"""Each scanner, week by week."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, HTTPException
+from starlette.responses import Response
+
+from liverd.daemon.console.site import SignedIn, see_other
+from liverd.daemon.watch.alerts import scanner_alerts
+from liverd.daemon.watch.scanners import WEEKS
+
+router = APIRouter(prefix="/drift")
+
+
+@router.get("")
+def drift(visit: SignedIn) -> Response:
+    scanners = [(scanner, list(scanner_alerts(scanner))) for scanner in visit.site.watcher.scanners()]
+    scanners.sort(key=lambda pair: not pair[1])
+    min_coverage = visit.site.settings.promotion.min_coverage
+    return visit.page("drift.html", scanners=scanners, weeks_shown=WEEKS, min_coverage=min_coverage)
+
+
+@router.post("/accept")
+def accept(visit: SignedIn, scanner: Annotated[str, Form()]) -> Response:
+    if scanner not in {known.name for known in visit.site.watcher.scanners()}:
+        raise HTTPException(404, "That scanner has sent no recent exam.")
+    visit.site.watcher.accept(scanner, visit.user)
+    return see_other("/drift?done=accepted")

@@ -1,0 +1,121 @@
+"""One exam: its page, its pictures, and what a person can do to it."""
+
+import time
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, HTTPException, Query
+from sqlalchemy import Connection, Row, select
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import Response
+
+from liverd.daemon.console import exam_record
+from liverd.daemon.console.lab_history import lab_history
+from liverd.daemon.console.site import RowId, SignedIn, Visit, see_other
+from liverd.daemon.labels.store import exam_claims, exam_entry
+from liverd.daemon.store import audit, outbox
+from liverd.daemon.store.exams import release
+from liverd.daemon.store.tables.core import audit as audit_trail
+from liverd.daemon.store.tables.core import exams, images
+
+router = APIRouter(prefix="/exams/{exam_id}")
+_THUMBNAIL_WIDTH = 560
+_SAME_VIEWING_SECONDS = 600
+
+
+def stored_exam(connection: Connection, exam_id: int) -> Row:
+    if exam := connection.execute(select(exams).where(exams.c.id == exam_id)).first():
+        return exam
+    raise HTTPException(404, f"There is no exam {exam_id}. It may have been erased, or passed its retention.")
+
+
+@router.get("")
+def exam_page(visit: SignedIn, exam_id: RowId) -> Response:
+    site = visit.site
+    with site.database.read() as connection:
+        exam = stored_exam(connection, exam_id)
+        versions = exam_record.versions(connection, exam_id)
+        is_unseen = exam.grade_visible_at is None and any(each.verdict.grading.probabilities for each in versions)
+        is_hidden = is_unseen and site.settings.reports.shadow
+        rivals = exam_record.rivals(connection, exam) if exam.state == "held" else []
+        values = {
+            "versions": [] if is_hidden else versions,
+            "pictures": exam_record.pictures(connection, exam_id, versions[0].verdict if versions else None),
+            "deliveries": exam_record.deliveries(connection, exam_id),
+            "entry": exam_entry(connection, exam_id),
+            "claims": exam_claims(connection, exam_id),
+            "labs": lab_history(connection, site.settings, exam),
+        }
+    visit.saw("viewed", [(f"exam {exam_id}", exam.patient_id, exam.issuer)])
+    visit.saw("listed", ((f"exam {rival.id}", rival.patient_id, rival.issuer) for rival in rivals))
+    if is_unseen and not is_hidden:
+        _reveal(visit, exam_id)
+    is_blind = exam.grade_visible_at is None and (is_hidden or not is_unseen)
+    return visit.page("exam.html", exam=exam, rivals=rivals, is_hidden=is_hidden, is_blind=is_blind, **values)
+
+
+@router.post("/reveal")
+def reveal(visit: SignedIn, exam_id: RowId) -> Response:
+    _reveal(visit, exam_id)
+    return see_other(f"/exams/{exam_id}")
+
+
+@router.post("/retry")
+def retry(visit: SignedIn, exam_id: RowId) -> Response:
+    with visit.site.database.write() as connection:
+        _record(connection, visit, "retry", stored_exam(connection, exam_id))
+        outbox.retry(connection, exam_id)
+    return see_other(f"/exams/{exam_id}?done=retried")
+
+
+@router.post("/release")
+def release_exam(visit: SignedIn, exam_id: RowId) -> Response:
+    with visit.site.database.write() as connection:
+        exam = stored_exam(connection, exam_id)
+        if not release(connection, exam_id):
+            raise HTTPException(409, "This exam is not held. Someone may have released it already.")
+        _record(connection, visit, "release", exam)
+    visit.site.queues.forget()
+    return see_other(f"/exams/{exam_id}?done=released")
+
+
+@router.get("/images/{image_id}/{view}.png")
+async def picture(
+    visit: SignedIn,
+    exam_id: RowId,
+    image_id: RowId,
+    view: Literal["original", "cleaned"],
+    frame: Annotated[int | None, Query(ge=1)] = None,
+    full: bool = False,
+) -> Response:
+    file = await run_in_threadpool(_open_image, visit, exam_id, image_id)
+    if png := await visit.site.pictures.png(image_id, file, frame, view, None if full else _THUMBNAIL_WIDTH):
+        return Response(png, media_type="image/png")
+    raise HTTPException(502, "This image can't be drawn. It may be damaged, or the workers may be too busy.")
+
+
+def _open_image(visit: Visit, exam_id: int, image_id: int) -> str:
+    """A picture can name its patient, so it is recorded too, unless its page just was."""
+    with visit.site.database.read() as connection:
+        exam = stored_exam(connection, exam_id)
+        file = connection.scalar(select(images.c.file).where(images.c.id == image_id, images.c.exam_id == exam_id))
+        seen = {"patient_id": exam.patient_id, "actor": visit.user, "action": "viewed", "detail": f"exam {exam_id}"}
+        lately = audit_trail.c.at > time.time() - _SAME_VIEWING_SECONDS
+        is_recorded = connection.scalar(select(audit_trail.c.id).filter_by(**seen).where(lately).limit(1))
+    if file is None:
+        raise HTTPException(404, "This image is no longer stored.")
+    if not is_recorded:
+        visit.saw("viewed", [(f"exam {exam_id}", exam.patient_id, exam.issuer)])
+    return file
+
+
+def _reveal(visit: Visit, exam_id: int) -> None:
+    """From now on a label for this exam may have been swayed."""
+    with visit.site.database.write() as connection:
+        exam = stored_exam(connection, exam_id)
+        if exam.grade_visible_at is None:
+            connection.execute(exams.update().where(exams.c.id == exam_id).values(grade_visible_at=time.time()))
+            _record(connection, visit, "grade_shown", exam)
+
+
+def _record(connection: Connection, visit: Visit, action: str, exam: Row) -> None:
+    audit.record(connection, visit.user, action, f"exam {exam.id}", exam.patient_id, exam.issuer)

@@ -1,0 +1,133 @@
+"""What the pages share: the daemon's parts, the signed-in visitor, and rendering."""
+
+import hmac
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Annotated, Any
+from urllib.parse import urlencode
+
+from fastapi import Depends, HTTPException, Path, Query, Request
+from sqlalchemy import Connection, Row
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import HTMLResponse, RedirectResponse
+
+from liverd.config.settings import Console, Settings
+from liverd.daemon.console.formats import templates
+from liverd.daemon.console.pictures import Pictures
+from liverd.daemon.console.searches import Searches
+from liverd.daemon.console.sessions import Session, Sessions
+from liverd.daemon.labels.cohort import cohort_counts
+from liverd.daemon.store import audit
+from liverd.daemon.store.database import Database
+from liverd.daemon.store.overview import overview
+from liverd.daemon.watch.cached import Cached
+from liverd.daemon.watch.watcher import Watcher
+
+COOKIE = "liverd_session"
+PAGE_ROWS = 50
+# A URL carries the key, so that a link can't put words on a page.
+NOTICES = {
+    "retried": "The waiting reports will be sent again now.",
+    "released": "The exam was released, and will be reported.",
+    "labelled": "The label was saved.",
+    "next": "The label was saved. This is the next exam.",
+    "accepted": "The scanner's next exams will be its new reference.",
+    "expired": "That search has expired. Please search again.",
+}
+
+
+class NotSignedIn(Exception):
+    pass
+
+
+class Site:
+    def __init__(
+        self, settings: Settings, console: Console, database: Database, executor: Executor, healthy: Callable[[], bool]
+    ) -> None:
+        self.settings = settings
+        self.console = console
+        self.database = database
+        self.healthy = healthy
+        self.templates = templates()
+        self.sessions = Sessions(database, console.session_minutes * 60)
+        self.searches = Searches()
+        self.pictures = Pictures(settings, executor)
+        self.watcher = Watcher(settings, database)
+        self.queues = self._cached(lambda connection: overview(connection, settings))
+        self.cohort = self._cached(cohort_counts)
+
+    def render(self, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+        shared = {"session": None, "notice": None, "shadow": self.settings.reports.shadow, "zone": time.strftime("%Z")}
+        return HTMLResponse(self.templates.get_template(template).render(shared | values), status)
+
+    def close(self) -> None:
+        for part in (self.watcher, self.queues, self.cohort):
+            part.close()
+
+    def _cached(self, compute: Callable[[Connection], Any]) -> Cached[Any]:
+        def read() -> Any:
+            with self.database.read() as connection:
+                return compute(connection)
+
+        return Cached(read)
+
+
+@dataclass(frozen=True)
+class Visit:
+    site: Site
+    session: Session
+    request: Request
+
+    @property
+    def user(self) -> str:
+        return self.session.user
+
+    def page(self, template: str, **values: Any) -> HTMLResponse:
+        values.setdefault("notice", NOTICES.get(self.request.query_params.get("done", "")))
+        section = self.request.url.path.split("/")[1]
+        response = self.site.render(template, session=self.session, section=section, **values)
+        # Takes the patient off an unattended screen when the session ends.
+        response.headers["Refresh"] = f"{self.site.sessions.idle_seconds + 1:.0f}; url=/login"
+        return response
+
+    def paging(self, rows: Sequence[Row]) -> dict[str, str | None]:
+        """Links for a list that was fetched with one row more than a page holds."""
+        query = {key: value for key, value in self.request.query_params.items() if key not in ("before", "done")}
+        older = urlencode(query | {"before": rows[PAGE_ROWS - 1].id}) if len(rows) > PAGE_ROWS else None
+        return {"older": older, "newest": urlencode(query) if "before" in self.request.query_params else None}
+
+    def saw(self, action: str, rows: Iterable[tuple[str, str | None, str | None]]) -> None:
+        """Each row is a detail, a patient id and its issuer. Call before showing: no record, no page."""
+        if distinct := dict.fromkeys(rows):
+            with self.site.database.write() as connection:
+                for row in distinct:
+                    audit.record(connection, self.user, action, *row)
+
+
+def see_other(path: str) -> RedirectResponse:
+    return RedirectResponse(path, 303)
+
+
+async def _site(request: Request) -> Site:
+    return request.app.state.site
+
+
+async def _visit(request: Request) -> Visit:
+    site = await _site(request)
+    session = await run_in_threadpool(site.sessions.resume, request.cookies.get(COOKIE, ""))
+    if session is None:
+        raise NotSignedIn
+    request.state.session = session
+    if request.method == "POST":
+        sent = str((await request.form()).get("form_token", ""))
+        if not hmac.compare_digest(sent.encode(errors="replace"), session.form_token.encode()):
+            raise HTTPException(403, "This form is from an earlier session. Open the page again.")
+    return Visit(site, session, request)
+
+
+TheSite = Annotated[Site, Depends(_site)]
+SignedIn = Annotated[Visit, Depends(_visit)]
+RowId = Annotated[int, Path(ge=1, lt=2**31)]
+Before = Annotated[int | None, Query(ge=1, lt=2**31)]
