@@ -33,13 +33,13 @@ def score(
     """Score each patient as of their newest blood value. Nothing is stored or sent."""
     from liverd.daemon.labs.checks import check_lab_settings
     from liverd.daemon.labs.display import summary_text, write_scores
-    from liverd.daemon.labs.offline import chosen_models, score_files
+    from liverd.daemon.labs.offline import chosen_bundles, score_files
 
     settings = offline_settings(config)
     check_lab_settings(settings)
     if out and out.resolve() in {path.resolve() for path in files}:
         raise InputError(f"--out would overwrite {out}, which is being read.")
-    summaries = score_files(settings, files, chosen_models(settings, model or ()), _warn)
+    summaries = score_files(settings, files, chosen_bundles(settings, model or (), _warn), _warn)
     if out:
         typer.echo(f"Wrote the scores of {write_scores(out, summaries)} patients to {out}.")
         return

@@ -76,6 +76,8 @@ def _bare(message: bytes) -> bytes:
 
 
 def is_hl7_file(path: Path) -> bool:
+    if path.is_fifo() or path.is_char_device():
+        raise InputError(f"{path} is a pipe or a device. Save the input to a file first.")
     with _opened(path) as file:
         return file.peek(2)[:2] != b"PK" and bool(_HEADER.search(_stream(file).read(16 * _HEAD)))
 

@@ -30,6 +30,7 @@ _CHARSETS = {
     **{"WINDOWS-1252": "cp1252", "CP1252": "cp1252", "ISO IR87": "iso2022_jp", "ISO IR159": "iso2022_jp_2"},
     **{"GB 18030-2000": "gb18030", "KS X 1001": "euc_kr", "BIG-5": "big5"},
 }
+_UNDECLARED = ["utf_8", "cp1252", "latin_1"]
 _HIGHLIGHTS = {"H": "", "N": ""}
 
 
@@ -183,5 +184,6 @@ def _decoded(message: bytes, header: Segment, encodings: Mapping[str, str]) -> s
     codec = next(filter(None, declared), None) or encodings.get(header.get(3))
     if codec or message.isascii():
         return message.decode(codec or "ascii", "replace")
-    candidates = ["utf_8", "cp1252", "latin_1"]
-    return str(from_bytes(message, cp_isolation=candidates, threshold=1.0, preemptive_behaviour=False).best() or "")
+    matches = from_bytes(message, cp_isolation=_UNDECLARED, threshold=100, preemptive_behaviour=False)
+    # The library ranks by how much like prose the text looks, which says nothing about HL7.
+    return str(min(matches, key=lambda match: _UNDECLARED.index(match.encoding), default=""))

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from liverd.daemon.hl7.message import Segment
 from liverd.models.labs.analytes import ANALYTES, BY_LOINC, Analyte
 
-_LOINC_SYSTEMS = {"", "LN", "LOINC", "2.16.840.1.113883.6.1", "HTTP://LOINC.ORG"}
+# The name of a coding system other than LOINC, and not just a test's name spilt over an unescaped caret.
+_OTHER_SYSTEM = re.compile(r"(?!(LN|LOINC.*|2\.16\.840\.1\.113883\.6\.1)$)[\w.-]+", re.IGNORECASE)
 _NUMBER = r"(?:\d{1,3}(?:,\d{3}){1,4}(?:\.\d{1,20})?|\d{1,20}(?:[.,]\d{0,20})?|[.,]\d{1,20})(?:[eE][-+]?\d{1,2})?"
 # Also the components of a structured numeric: "<^5" and "^182".
 _VALUE = re.compile(rf"(<=|>=|=<|=>|[<>=≤≥])?[ ^]*([-+]?{_NUMBER})(?:\^*| +(\S.*))", re.ASCII)
@@ -34,7 +35,7 @@ def identify(obx: Segment, site_codes: Mapping[str, str]) -> tuple[str, str | No
         if code in site_codes:
             return code, site_codes[code]
     for code, system in ((first, 3), (alternate, 6)):
-        if code in BY_LOINC and obx.get(3, system).upper() in _LOINC_SYSTEMS:
+        if code in BY_LOINC and not _OTHER_SYSTEM.fullmatch(obx.get(3, system)):
             return code, BY_LOINC[code].name
     return first or alternate, None
 

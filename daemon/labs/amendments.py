@@ -37,6 +37,8 @@ class _Slot:
             self.retracted |= {old.value, new.value}
         elif not self._yields_to(new):
             return
+        elif new.status == CORRECTED:
+            self.retracted.add(old.value)
         if not new.dated or new.status == WITHDRAWN:
             new = new._replace(collected_at=old.collected_at, day=old.day, dated=old.dated)
         self.current, self.message, self.conflicting = new, message, False
@@ -47,7 +49,8 @@ class _Slot:
         if new.status == CORRECTED or status == PRELIMINARY:
             return True
         if status == WITHDRAWN:
-            return new.value not in self.retracted
+            # A withdrawal that took nothing back has overtaken its result.
+            return new.value not in self.retracted and self.retracted != {None}
         return status != CORRECTED and new.status != PRELIMINARY
 
     def _take_twin(self, new: Observation) -> None:

@@ -45,10 +45,10 @@ def histories(connection: Connection, settings: Settings, patients: Sequence[Pat
             matches = answering_to(bearers[patient_id], patient_id, issuer or settings.labs.issuer)
             if len(matches) == 1 and day and grade is not None:
                 findings[matches[0].identity][day] = grade > 0
-    return [_history(patient, findings[patient.identity]) for patient in patients]
+    return [history_of(patient, findings[patient.identity]) for patient in patients]
 
 
-def _history(patient: Patient, labels: Mapping[date, bool]) -> History:
+def history_of(patient: Patient, labels: Mapping[date, bool]) -> History:
     findings = {found.day: True for found in patient.diagnoses if found.analyte == "steatosis"} | dict(labels)
     values: dict[date, dict[str, float]] = {day: {} for day in findings}
     for result in patient.results:

@@ -8,7 +8,7 @@ from pathlib import Path
 from liverd.config.settings import Settings
 from liverd.daemon.hl7.framing import file_messages
 from liverd.daemon.hl7.reading import Notice, Reading
-from liverd.daemon.labs.views import MOST_LISTED, NOTICES, notice_lines
+from liverd.daemon.labs.views import MOST_LISTED, NOTICES, notice_lines, printable
 from liverd.models.errors import InputError
 
 
@@ -60,4 +60,4 @@ class Tally:
             for kind, (key, first, second, _) in NOTICES.items()
             if kind != "message" or self.refused > MOST_LISTED
         }
-        return [*self.refusals, *(line[2:] for line in notice_lines(listed))]
+        return [*map(printable, self.refusals), *(line[2:] for line in notice_lines(listed))]

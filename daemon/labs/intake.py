@@ -14,8 +14,8 @@ from sqlalchemy import Connection, delete, select
 from liverd.config.settings import Settings
 from liverd.daemon.hl7.reading import Reading
 from liverd.daemon.labels.store import record_report_text
-from liverd.daemon.store.counters import count
-from liverd.daemon.store.tables.core import exams
+from liverd.daemon.labs.views import STORED
+from liverd.daemon.store.tables.core import counters, exams
 from liverd.daemon.store.tables.labs import hl7_messages, lab_changes, lab_notices, lab_observations, lab_subjects
 
 _LINE_ENDS = re.compile(rb"[\r\n]+")
@@ -26,8 +26,11 @@ _ADD_SUBJECTS, _ADD_OBSERVATIONS = lab_subjects.insert(), lab_observations.inser
 def _upserts(dialect: str) -> dict[str, Any]:
     """Built once, because building a statement costs more than running it."""
     insert = import_module(f"sqlalchemy.dialects.{dialect}").insert
-    notices, changes = insert(lab_notices), insert(lab_changes)
+    notices, changes, total = insert(lab_notices), insert(lab_changes), insert(counters)
     return {
+        "total": total.on_conflict_do_update(
+            index_elements=["name"], set_={"value": counters.c.value + total.excluded.value}
+        ),
         "messages": insert(hl7_messages).on_conflict_do_nothing().returning(hl7_messages.c.digest, hl7_messages.c.id),
         "notices": notices.on_conflict_do_update(
             index_elements=list(lab_notices.primary_key),
@@ -73,7 +76,7 @@ def store_readings(
         _add_reports(connection, settings, new.values())
         mark_changed(connection, _patients(reading for reading in new.values() if reading.live), live=True)
         mark_changed(connection, _patients(reading for reading in new.values() if not reading.live), live=False)
-        count(connection, "hl7_messages_stored", len(new))
+        connection.execute(_upserts(connection.dialect.name)["total"], {"name": STORED, "value": len(new)})
     return list(new.values())
 
 
@@ -82,7 +85,10 @@ def replace_readings(
 ) -> None:
     """Put new readings of stored messages in place of the old, unless a message has been erased meanwhile."""
     still = hl7_messages.c.id.in_(readings) & hl7_messages.c.content.is_not(None)
-    refusals = dict(connection.execute(select(hl7_messages.c.id, hl7_messages.c.refusal).where(still)).tuples().all())
+    refusals = {
+        row.id: row.refusal
+        for row in connection.execute(select(hl7_messages.c.id, hl7_messages.c.refusal).where(still))
+    }
     readings = {message_id: readings[message_id] for message_id in sorted(refusals)}
     connection.execute(hl7_messages.update().where(still).values(read_with=fingerprint))
     for message_id, reading in readings.items():

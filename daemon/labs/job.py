@@ -78,7 +78,7 @@ class _Job:
 
     def read_again(self) -> bool:
         """Newest first, so that a result never counts before its correction does."""
-        columns, readings, size = hl7_messages.c, {}, 0
+        columns, size = hl7_messages.c, 0
         with self._database.read() as connection:
             if (stale := stale_fingerprint(connection, self._reader.fingerprint)) is None:
                 return False
@@ -105,9 +105,10 @@ class _Job:
         with self._database.write() as connection:
             review.apply(connection)
             _set_fact(connection, _REVIEWED_UP_TO, str(ids[-1]))
-        return True
+        return len(ids) == _RESULTS
 
     def score(self, live: bool) -> bool:
+        """Whether there is a backlog. A trickle waits for the next run, since one batch costs less than many."""
         settings = self._settings
         with self._database.read() as connection:
             changes = connection.execute(select(lab_changes).where(lab_changes.c.live == live).limit(_PATIENTS)).all()
@@ -140,7 +141,7 @@ class _Job:
                 }
             )
         with self._database.write() as connection:
-            if _settle(connection, changes):
+            if is_settled := _settle(connection, changes):
                 for batch in batches(ids):
                     connection.execute(delete(lab_scores).where(lab_scores.c.patient_id.in_(batch)))
                 if rows:
@@ -149,7 +150,7 @@ class _Job:
                     outbox.enqueue(connection, report, hl7_destinations(settings))
                 review.apply(connection)
                 self.scored += len(rows)
-        return True
+        return len(changes) == _PATIENTS or not is_settled
 
 
 def _sent_to(connection: Connection, ids: set[str]) -> dict[Identity, list[Sent]]:

@@ -1,5 +1,6 @@
 """`liverd labs score`: HL7 files and tables, scored by the daemon's own rules without storing anything."""
 
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -10,59 +11,66 @@ import numpy as np
 from liverd.config.settings import Settings
 from liverd.daemon.hl7.framing import is_hl7_file
 from liverd.daemon.hl7.reading import Reader
-from liverd.daemon.labs.active_models import active_paths
 from liverd.daemon.labs.entries import Subject
+from liverd.daemon.labs.forecasts import history_of
 from liverd.daemon.labs.hl7_files import Tally, expanded
 from liverd.daemon.labs.intake import digest_of
 from liverd.daemon.labs.loading import batches
 from liverd.daemon.labs.panels import panel_of, score_all
 from liverd.daemon.labs.patients import assemble
-from liverd.daemon.labs.summaries import Summary, patient_summary, summary
+from liverd.daemon.labs.summaries import Summary, add_forecast, patient_summary, summary
 from liverd.daemon.labs.table_input import PanelTable, read_panels
+from liverd.daemon.registry.active import active_bundle, shipped_folder
 from liverd.daemon.store.database import SQLITE_FILE, open_database
 from liverd.models.bundle import read_bundle
 from liverd.models.errors import InputError
 from liverd.models.labs.analytes import ANALYTES
+from liverd.models.labs.forecast.scoring import score_forecasts
 from liverd.models.labs.scoring import KINDS, Model, load_models, score_panels
 
+_KINDS = (*KINDS, "forecast")
 _ROWS = 2000
 
 
-def chosen_models(site: Settings | None, bundles: Sequence[Path]) -> dict[str, Model]:
-    """The given bundles, then those that the site has promoted, then the shipped ones."""
-    models = load_models()
-    names_state = site and site.model_fields_set & {"state_dir", "database_url"}
-    if site and names_state and (site.database_url or _has_database(site.state_dir)):
-        with closing(open_database(site, create=False)) as database, database.read() as connection:
-            models |= load_models(active_paths(connection, site))
-    for path in bundles:
-        if (kind := read_bundle(path).manifest.kind) not in KINDS:
-            raise InputError(f"{path} holds a model of kind {kind}. --model takes one of: {', '.join(KINDS)}.")
-        models |= load_models({kind: path})
-    return models
-
-
-def _has_database(state_dir: Path) -> bool:
-    try:
-        return (state_dir / SQLITE_FILE).exists()
-    except OSError as error:
-        raise InputError(f"Can't see which models are promoted in {state_dir}: {error.strerror}.") from error
+def chosen_bundles(settings: Settings, given: Sequence[Path], warn: Callable[[str], None]) -> dict[str, Path | None]:
+    """By kind: the given bundle, else the one that the site has promoted, else the shipped one."""
+    bundles = {kind: shipped_folder(kind) for kind in _KINDS}
+    if settings.model_fields_set & {"state_dir", "database_url"}:
+        if settings.database_url or os.access(settings.state_dir / SQLITE_FILE, os.R_OK):
+            with closing(open_database(settings, create=False)) as database, database.read() as connection:
+                bundles = {kind: active_bundle(connection, settings.state_dir, kind) for kind in _KINDS}
+        else:
+            warn(f"No database can be read in {settings.state_dir}, so the shipped models are used.")
+    for path in given:
+        if (kind := read_bundle(path).manifest.kind) not in _KINDS:
+            raise InputError(f"{path} holds a model of kind {kind}. --model takes one of: {', '.join(_KINDS)}.")
+        bundles[kind] = path
+    return bundles
 
 
 def score_files(
-    settings: Settings, paths: Sequence[Path], models: Mapping[str, Model], warn: Callable[[str], None]
+    settings: Settings, paths: Sequence[Path], bundles: Mapping[str, Path | None], warn: Callable[[str], None]
 ) -> Iterator[Summary]:
     """All the HL7 files are one feed, so a correction in one applies to a result in another."""
     is_hl7 = {path: is_hl7_file(path) for path in expanded(paths)}
     tables = [_table(path) for path, flag in is_hl7.items() if not flag]
     for warning in (warning for table in tables for warning in table.warnings):
         warn(warning)
-    patients = assemble(_subjects(settings, [path for path, flag in is_hl7.items() if flag], warn))
+    tally, models = Tally(), load_models(bundles)
+    patients = assemble(_subjects(settings, [path for path, flag in is_hl7.items() if flag], tally))
     if not patients and not tables:
-        raise InputError("No message names a patient who could be scored.")
+        raise InputError("\n".join(["There is no patient to score.", *tally.lines()]))
+    for line in tally.lines():
+        warn(line)
     for batch in batches(patients, _ROWS):
         panels = [panel_of(patient, settings.labs) for patient in batch]
-        yield from map(patient_summary, batch, panels, score_all(panels, models, settings.labs))
+        summaries = list(map(patient_summary, batch, panels, score_all(panels, models, settings.labs)))
+        if bundle := bundles.get("forecast"):
+            for found, score in zip(
+                summaries, score_forecasts(bundle, [history_of(patient, {}) for patient in batch]), strict=True
+            ):
+                add_forecast(found, score.as_json())
+        yield from summaries
     for table in tables:
         yield from _table_summaries(table, settings, models)
 
@@ -73,8 +81,8 @@ def _table(path: Path) -> PanelTable:
     return read_panels(path)
 
 
-def _subjects(settings: Settings, paths: Sequence[Path], warn: Callable[[str], None]) -> list[Subject]:
-    reader, tally, now = Reader(settings), Tally(), time.time()
+def _subjects(settings: Settings, paths: Sequence[Path], tally: Tally) -> list[Subject]:
+    reader, now = Reader(settings), time.time()
     subjects: list[Subject] = []
     seen: set[bytes] = set()
     for path in paths:
@@ -83,8 +91,6 @@ def _subjects(settings: Settings, paths: Sequence[Path], warn: Callable[[str], N
                 seen.add(digest)
                 tally.add(place, reading := reader.read(message, now))
                 subjects += reading.subjects
-    for line in tally.lines():
-        warn(line)
     return subjects
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from liverd.daemon.labs.amendments import standing_diagnoses, standing_results
-from liverd.daemon.labs.entries import DIAGNOSES, Identity, Observation, Subject
+from liverd.daemon.labs.entries import DIAGNOSES, WITHDRAWN, Identity, Observation, Subject
 
 _OTHER_BIRTH = "its message gives another birth date"
 
@@ -106,7 +106,10 @@ def _patient(identity: Identity, identities: frozenset[Identity], subjects: list
                 events.append((number, found))
             elif found.analyte not in DIAGNOSES:
                 events.append((number, found._replace(value=None, bound=None, problem=_OTHER_BIRTH)))
-    events.sort(key=lambda event: event[1].reported_at)
+    # Senders often leave the report time as it was when they withdraw a result.
+    events.sort(
+        key=lambda event: max(event[1].reported_at, subjects[event[0]].sent_at if event[1].status == WITHDRAWN else 0)
+    )
     results = standing_results(event for event in events if event[1].analyte not in DIAGNOSES)
     diagnoses = standing_diagnoses(found for _, found in events if found.analyte in DIAGNOSES)
     live = frozenset(found.collected_at for subject in subjects if subject.live for found in subject.observations)

@@ -54,7 +54,7 @@ def erase_patient(connection: Connection, settings: Settings, patient_id: str, i
         message_ids = {message_id for message_id, _ in batch}
         theirs = _subjects.message_id.in_(message_ids) & tuple_(_subjects.message_id, _subjects.number).in_(batch)
         filed_under = select(_subjects.patient_id, _subjects.issuer).where(theirs, _subjects.chosen)
-        identities |= set(connection.execute(filed_under).tuples())
+        identities |= {(name, known) for name, known in connection.execute(filed_under)}
         connection.execute(delete(lab_subjects).where(theirs))
         columns = lab_observations.c
         place = tuple_(columns.message_id, columns.subject)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from liverd.models.labs.forecast.history import History
 
 READ_WITH = "labs_read_with"
+STORED = "hl7_messages_stored"
 MOST_LISTED = 10
 # Each kind of notice: its key in `feed_status`, the names of its two parts, and its heading.
 NOTICES = {
@@ -42,7 +43,7 @@ def feed_status(connection: Connection) -> dict[str, Any]:
     last = connection.execute(newest).first()
     current = fact(connection, READ_WITH) or (last.read_with if last else EXPIRED)
     status = {
-        "messages": connection.scalar(select(counters.c.value).where(counters.c.name == "hl7_messages_stored")) or 0,
+        "messages": connection.scalar(select(counters.c.value).where(counters.c.name == STORED)) or 0,
         "last_message_at": last and last.received_at,
         "patients_waiting": connection.scalar(select(func.count()).select_from(lab_changes)),
         "reading_again": stale_fingerprint(connection, current) is not None,

@@ -1,0 +1,133 @@
+"""Scores as ORU^R01, and their delivery."""
+
+import socket
+import threading
+from contextlib import contextmanager
+
+import hl7
+import pytest
+from hl7apy.parser import parse_message
+
+from liverd.config.settings import Peer
+from liverd.daemon.delivery.transport import Refused, Unreachable
+from liverd.daemon.hl7.framing import framed
+from liverd.daemon.hl7.sending import hl7_transport
+from liverd.daemon.labs.upkeep import erase_patient
+from liverd.daemon.store.tables.core import outbox, reports
+from tests.hl7.messages import later, message, msh, oru, panel, pid, summaries
+from tests.support.certificates import make_authority
+from tests.support.environment import free_port
+
+EMR = {"name": "emr", "protocol": "hl7", "host": "127.0.0.1", "port": 2576}
+PACS = {"name": "pacs", "ae_title": "PACS", "host": "127.0.0.1", "port": 4242}
+
+
+@pytest.fixture
+def site(site):
+    site.configure(destination=[EMR, PACS])
+    return site
+
+
+def sent(site):
+    """Each message's order number, and its FIB-4 with the status."""
+    site.job()
+    parsed = [hl7.parse(row.content.decode()) for row in sorted(site.rows(reports), key=lambda row: row.id)]
+    return [(str(each.segment("OBR")[3]), str(each.segment("OBX")[5]), str(each.segment("OBX")[11])) for each in parsed]
+
+
+def test_a_score_message_is_valid_and_comes_back_to_no_effect(site):
+    site.feed(panel().replace(b"Test^Alex", "Mü\\F\\ller^Jörg".encode()))
+    site.job()
+    (report,), (entry,) = site.rows(reports), site.rows(outbox)
+    parsed = parse_message(report.content.decode().strip())
+    assert parsed.validate() and parsed.msh.msh_10.value == report.uid and entry.destination == "emr"
+    text = report.content.decode()
+    assert "PID|1||P1^^^HOSP^MR||Mü\\F\\ller^Jörg||19710115|M" in text
+    assert "|98488-0^FIB-4^LN^fib4^FIB-4^99LIVERD||1.43|" in text and "granulation" not in text
+    assert summaries(report.content) == []
+    relayed = report.content.replace(b"|LIVERD|", b"|ENGINE|")
+    site.feed(report.content, relayed)
+    assert len(sent(site)) == 1
+
+
+def test_only_changes_are_sent_and_corrections_keep_their_order_number(site):
+    site.feed(panel())
+    ((first, *_),) = sent(site)
+    site.feed(panel(header=later(13)), message(later(14, kind="ADT^A08"), pid()))
+    assert sent(site) == [(first, "1.43", "F")]
+    site.feed(panel(order="F2", at="20260801", ast=80))
+    assert sent(site)[1][1:] == ("2.85", "F") and sent(site)[1][0] != first
+    site.feed(oru(header=later(15), status="C", ast=20))
+    assert sent(site)[2:] == [(first, "0.71", "C")]
+    site.feed(oru(header=later(16), status="W", alt="", ast="", plt=""))
+    assert sent(site)[3:] == [(first, "", "D")]
+    site.feed(oru(order="F3", at="20261201", potassium=4))
+    assert len(sent(site)) == 4
+
+
+def test_nothing_is_sent_in_shadow_or_for_history(site):
+    site.feed(panel(), live=False)
+    site.feed(message(msh("ADT^A08"), pid()))
+    assert sent(site) == []
+    site.configure(reports={"shadow": True})
+    site.feed(panel(ids="P2"))
+    assert sent(site) == []
+    site.configure(reports={}, labs={"window_days": 30})
+    assert sent(site) == []
+
+
+def test_erasure_takes_waiting_messages(site):
+    site.feed(panel())
+    site.job()
+    with site.database.write() as connection:
+        erase_patient(connection, site.settings, "P1", "")
+    assert site.rows(reports) == site.rows(outbox) == []
+
+
+@contextmanager
+def scripted(*answers):
+    """A peer that answers one message on each connection, then closes it. None answers nothing."""
+
+    def serve():
+        for answer in answers:
+            with server.accept()[0] as connection:
+                connection.recv(65536)
+                if answer is None:
+                    connection.recv(1)
+                else:
+                    connection.sendall(b"".join(framed(message(msh("ACK"), line)) for line in answer))
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=serve, daemon=True).start()
+        yield Peer(**EMR | {"port": server.getsockname()[1], "timeout_seconds": 0.2 if None in answers else 60})
+
+
+def test_a_peer_that_closes_after_each_message_and_one_that_refuses():
+    answers = (["MSA|AA|0", "MSA|CA|1"], ["MSA|AA|1"], ["MSA|AE|1|Unknown patient Alex"])
+    with scripted(*answers) as peer, hl7_transport(peer) as send:
+        send(panel())
+        send(panel())
+        with pytest.raises(Refused, match=r"^The acknowledgement was AE\.$"):
+            send(panel())
+
+
+@pytest.mark.parametrize("answer", [None, [], ["MSA|AA|another"], ["ZZZ|1"]])
+def test_anything_but_this_messages_acknowledgement_is_no_delivery(answer):
+    with scripted(answer) as peer, pytest.raises(Unreachable), hl7_transport(peer) as send:
+        send(panel())
+
+
+def test_a_peer_that_is_down():
+    with pytest.raises(Unreachable, match="Can't connect"), hl7_transport(Peer(**EMR | {"port": free_port()})):
+        pass
+
+
+def test_delivery_over_tls_checks_the_peers_certificate(listen, tmp_path):
+    (both,) = make_authority(tmp_path / "tls", "both")
+    peer = EMR | {"port": listen(tls=both, allowed_senders=["LIS"]).port}
+    with hl7_transport(Peer(**peer, tls=both)) as send:
+        send(panel())
+        with pytest.raises(Refused):
+            send(panel(header=msh(sender="OTHER")))
+    with pytest.raises(Unreachable, match="CERTIFICATE"), hl7_transport(Peer(**peer, tls={})):
+        pass
