@@ -10,6 +10,8 @@ import numpy as np
 GRID = (128, 64)
 # The groups of numbers that `measure` joins, with their sizes.
 GROUPS = {"signs": 6, "profile": 32, "steps": 36}
+# The share of the depth that `measure_shallow` keeps.
+SHALLOW = 0.87
 
 _NEAR_LIVER = slice(32, 52)
 _BELOW_WALL = 36
@@ -30,6 +32,13 @@ def measure(level: np.ndarray, mask: np.ndarray) -> np.ndarray:
         for top, bottom in ((16, 40), (40, 64), (64, 96))
     ]
     return np.concatenate([_signs(smooth, tissue), profile.ravel(), *steps], dtype=np.float32)
+
+
+def measure_shallow(level: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """As if the operator had chosen less depth."""
+    rows = round(SHALLOW * len(level))
+    level = cv2.resize(level[:rows], GRID[::-1])
+    return measure(level / max(level.mean(), 1e-3), mask[np.arange(len(level)) * rows // len(level)])
 
 
 def _signs(smooth: np.ndarray, tissue: np.ndarray) -> np.ndarray:

@@ -26,12 +26,8 @@ class Extractor:
     def extract(self, frames: Sequence[CleanFrame]) -> Features:
         if not frames:
             return {}
-        levels, measured, looks = zip(*map(_without_network, frames), strict=True)
-        features = {
-            "fingerprint": np.stack([_fingerprint(frame) for frame in frames]),
-            "acoustic": np.stack(measured),
-            "appearance": np.stack(looks),
-        }
+        levels, measured = zip(*map(_without_network, frames), strict=True)
+        features = {name: np.stack([frame[name] for frame in measured]) for name in measured[0]}
         for name, encoder in self.encoders.items():
             trunk = self.spec.trunks[name]
             pictures = [_picture(*pair, trunk, encoder.size) for pair in zip(frames, levels, strict=True)]
@@ -39,11 +35,16 @@ class Extractor:
         return features | liver_check.describe(frames)
 
 
-def _without_network(frame: CleanFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _without_network(frame: CleanFrame) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     sector = sector_of(frame)
     pixels, mask = polar_with_mask(frame, *acoustics.GRID, sector)
     level, turned_mask = standard_view(pixels, mask)
-    return level, acoustics.measure(level, turned_mask), appearance.describe(pixels, mask, sector)
+    return level, {
+        "fingerprint": np.frombuffer(hashlib.sha256(np.ascontiguousarray(frame.pixels).data).digest()[:8], np.uint8),
+        "acoustic": acoustics.measure(level, turned_mask),
+        "acoustic_shallow": acoustics.measure_shallow(level, turned_mask),
+        "appearance": appearance.describe(pixels, mask, sector),
+    }
 
 
 def _picture(frame: CleanFrame, level: np.ndarray, trunk: Trunk, size: tuple[int, int]) -> np.ndarray:
@@ -52,7 +53,3 @@ def _picture(frame: CleanFrame, level: np.ndarray, trunk: Trunk, size: tuple[int
     if level.shape != size:
         level = standard_view(*polar_with_mask(frame, *size))[0]
     return PHOTO_MEAN + PHOTO_CONTRAST * (np.minimum(level, 4) - 1)
-
-
-def _fingerprint(frame: CleanFrame) -> np.ndarray:
-    return np.frombuffer(hashlib.sha256(np.ascontiguousarray(frame.pixels).data).digest()[:8], np.uint8)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from liverd.models.ultrasound.frames import Features
+from liverd.models.ultrasound.nuisance import nuisance_shifts
 from liverd.models.ultrasound.recipe import Recipe
 
 
@@ -14,6 +15,8 @@ class ExamGraph:
     # Two rows: the frame that sends, and the frame that receives.
     edges: np.ndarray
     mean: np.ndarray
+    # Ways in which the mean could move without the liver changing.
+    nuisance: np.ndarray
 
 
 def exam_graph(features: Features, recipe: Recipe) -> ExamGraph:
@@ -23,7 +26,7 @@ def exam_graph(features: Features, recipe: Recipe) -> ExamGraph:
         edges = correlation_edges(embedding, recipe.correlation)
     else:
         edges = nearest_edges(embedding, recipe.neighbours)
-    return ExamGraph(nodes, edges, nodes.mean(axis=0, dtype=np.float64))
+    return ExamGraph(nodes, edges, nodes.mean(axis=0, dtype=np.float64), nuisance_shifts(features, recipe))
 
 
 def correlation_edges(embedding: np.ndarray, threshold: float) -> np.ndarray:

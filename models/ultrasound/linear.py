@@ -17,6 +17,8 @@ PENALTY = 0.7
 # Each acoustic group's share of the prior variance. The encoder has the rest.
 SHARES = {"signs": 1 / 3, "profile": 1 / 6, "steps": 1 / 6}
 VARIANCE_FLOOR = 0.02
+# A larger cohort shows the real variety of settings, and may outweigh what is only assumed.
+NUISANCE_EXAMS = 200
 VIEW_COMPONENTS = 16
 SAMPLED_FRAMES = 2000
 
@@ -43,7 +45,8 @@ def fit_linear(graphs: Sequence[ExamGraph], labels: Labels, recipe: Recipe) -> L
     centre, intercept = np.average(means, 0, weights), float(np.average(target, 0, weights))
     scale = _scale(np.average((means - centre) ** 2, 0, weights), recipe)
     root = np.sqrt(weights)
-    slopes, leverage = _ridge((means - centre) * scale * root[:, None], (target - intercept) * root)
+    nuisance = np.vstack([graph.nuisance * part for graph, part in zip(graphs[:NUISANCE_EXAMS], root, strict=False)])
+    slopes, leverage = _ridge((means - centre) * scale * root[:, None], (target - intercept) * root, nuisance * scale)
     missed = (target - intercept - (means - centre) @ (scale * slopes)) / (1 - leverage)
     scaling = Scaling(centre.astype(np.float32), scale.astype(np.float32))
     projection = np.column_stack([slopes, _view_components(graphs, scaling)]).astype(np.float32)
@@ -60,12 +63,13 @@ def _scale(variance: np.ndarray, recipe: Recipe) -> np.ndarray:
     return np.concatenate([np.sqrt(share / size / part) for part, (size, share) in zip(floored, groups, strict=True)])
 
 
-def _ridge(rows: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The slopes and each row's leverage, solved over exams or over features, whichever are fewer."""
-    if len(rows) <= rows.shape[1]:
-        inverse = np.linalg.inv(rows @ rows.T + PENALTY * np.eye(len(rows)))
-        return rows.T @ (inverse @ target), 1 - PENALTY * np.diag(inverse)
-    solved = np.linalg.solve(rows.T @ rows + PENALTY * np.eye(rows.shape[1]), rows.T)
+def _ridge(rows: np.ndarray, target: np.ndarray, held_at_zero: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The slopes and each row's leverage, solved over rows or over features, whichever are fewer."""
+    every = np.vstack([rows, held_at_zero])
+    if len(every) <= every.shape[1]:
+        inverse = np.linalg.inv(every @ every.T + PENALTY * np.eye(len(every)))[:, : len(rows)]
+        return every.T @ (inverse @ target), 1 - PENALTY * np.diag(inverse)
+    solved = np.linalg.solve(every.T @ every + PENALTY * np.eye(every.shape[1]), rows.T)
     return solved @ target, np.einsum("ij,ji->i", rows, solved)
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from liverd.models.bundle import Bundle
 
 # Raise this whenever the same clean frame would give other features.
-VERSION = 3
+VERSION = 4
 
 KNOWN_CHECKSUMS = {
     "densenet121.tv_in1k": "c894c6d9caa317a8ca1942986dee7a16a86c77734a4d691d2abe05389cfef358",
