@@ -13,6 +13,7 @@ from sqlalchemy import select
 
 from liverd.config.settings import Settings
 from liverd.daemon.dicom.header import read_header
+from liverd.daemon.labels.ledger import bind_waiting
 from liverd.daemon.store.database import Database, upsert
 from liverd.daemon.store.intake import MEGABYTE, Intake, Origin, Outcome
 from liverd.daemon.store.spool import SpoolFile
@@ -48,6 +49,7 @@ class StoreTarget:
                 return False
             this = pull_requests.c.study_uid == study_uid
             connection.execute(pull_requests.update().where(this).values(finished_at=time.time()))
+            bind_waiting(connection)
         return True
 
     def give_up(self, study_uid: str) -> None:

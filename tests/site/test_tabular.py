@@ -38,8 +38,10 @@ def assert_is_the_clean_table(table):
         "Patient ID;ALT (U/L);Seen\n007;12,5;31.01.2024\nMüller;NA;01.02.2024\n",
         "sep=|\nPatientID|alt_u_l|seen\n007|12.5|1/31/2024\nMüller|#N/A|2/1/2024\n",
         "patient_id\talt_u_l\tseen\n007\t12.5\t31 Jan 2024\nMüller\t\tFebruary 1, 2024\n",
-        'Liver clinic,,,\n,,,\n,patient_id,alt_u_l,seen\n,="007","12,5",31/01/2024\n,,,\n,Müller,-,01/02/2024\n,Total,1,\n',
-        "# exported\n patient_id , alt_u_l , seen \n---,---,---\n 007 , 12.5 , 20240131\nMüller,null,2024/02/01 08:30\n",
+        'Liver clinic,,,\n,,,\n,patient_id,alt_u_l,seen\n,="007","12,5",31/01/2024\n'
+        ",,,\n,Müller,-,01/02/2024\n,Total,1,\n",
+        "# exported\n patient_id , alt_u_l , seen \n---,---,---\n 007 , 12.5 , 20240131\n"
+        "Müller,null,2024/02/01 08:30\n",
     ],
 )
 def test_any_way_of_saving_gives_the_same_values(tmp_path, content, expected):

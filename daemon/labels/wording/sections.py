@@ -42,6 +42,7 @@ def sentences(text: str, phrases: Phrases) -> Iterator[Sentence]:
     last_findings = max(
         (at for at, (heading, _, _) in enumerate(pieces) if heading in ("findings", *_ORGANS)), default=-1
     )
+    first_known = next((at for at, piece in enumerate(pieces) if piece[0] not in (None, "ignored", "addendum")), 0)
     section, organ, said = "findings", None, 0
     for index, (heading, body, opening) in enumerate(pieces):
         if heading in _ORGANS:
@@ -56,8 +57,16 @@ def sentences(text: str, phrases: Phrases) -> Iterator[Sentence]:
             continue
         if section in ("ignored", "uncertain") and said and index > last_findings:
             section = "findings" if opening == "paragraph" else "uncertain"
+        if section == "findings" and index < first_known and _has_unknown_heading(body, phrases):
+            # Before the findings, it may well be the history under another name.
+            section = "uncertain"
         yield Sentence(body, phrases.tokens(body), section, organ, bool(opening) or not said)
         said += 1
+
+
+def _has_unknown_heading(body: str, phrases: Phrases) -> bool:
+    title = re.match(r"[^:]{3,40}:", body)
+    return title is not None and {token.kind for token in phrases.tokens(title[0])} == {"unknown"}
 
 
 def _pieces(text: str, phrases: Phrases) -> Iterator[tuple[str | None, str, str]]:
