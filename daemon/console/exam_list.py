@@ -16,7 +16,7 @@ FILTERS = {
     "undelivered": "Not yet delivered",
     "conflicts": "Recent image conflicts",
 }
-_STATUSES = {"graded": "assessed", "refused": "not_assessed", "failed": "failed"}
+_STATUSES = {"graded": "assessed", "refused": "not_assessed"}
 _MOST_WORDS = 6
 
 # The expression keeps the planner on each exam's own few results.
@@ -45,10 +45,14 @@ def filtered(show: str, now: float) -> list[ColumnElement[bool]]:
     if show in ("open", "held"):
         return [exams.c.state == show]
     if show in _STATUSES:
-        return [results.c.status == _STATUSES[show]]
+        # These are common, so the expression has the planner walk back through the exams until a page is full.
+        return [func.coalesce(results.c.status, "") == _STATUSES[show]]
+    if show == "failed":
+        failed = select(results.c.exam_id).filter_by(current=True, status="failed")
+        return [exams.c.id.in_(failed.correlate(None))]
     if show == "undelivered":
-        waiting = select(results.c.exam_id).join(reports).join(outbox).where(outbox.c.state == "waiting")
-        return [exams.c.id.in_(waiting.correlate(None))]
+        waiting = select(results.c.exam_id).select_from(results.join(reports).join(outbox))
+        return [exams.c.id.in_(waiting.where(outbox.c.state == "waiting").correlate(None))]
     if show == "conflicts":
         return [exams.c.id.in_(select(images.c.exam_id).where(recent_conflicts(now)))]
     return []
@@ -73,11 +77,11 @@ def matching(search: str) -> list[ColumnElement[bool]]:
 def to_label() -> list[ColumnElement[bool]]:
     """Finished exams that show a liver, still have their pixels, and have neither a label nor a decision."""
     decided = select(label_claims.c.id).where(label_claims.c.exam_id == exams.c.id, label_claims.c.source == "person")
-    pixels = select(images.c.id).where(images.c.exam_id == exams.c.id, func.coalesce(images.c.file, "") != "")
+    pixels = select(images.c.exam_id).where(images.c.file > "")
     return [
         exams.c.state.not_in(("open", "held")),
         func.coalesce(results.c.reason, "unfamiliar_scanner") == "unfamiliar_scanner",
         exam_labels.c.exam_id.is_(None),
-        pixels.exists(),
+        exams.c.id.in_(pixels),
         ~decided.exists(),
     ]

@@ -48,7 +48,7 @@ def person(dicom_name: str) -> str:
 
 
 def words(name: str) -> str:
-    return sentence(name.replace("_", " "))
+    return sentence(name.replace("_", " ").replace("hl7", "HL7").replace("dicom", "DICOM"))
 
 
 def sentence(phrase: str) -> str:

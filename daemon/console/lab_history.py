@@ -31,7 +31,7 @@ def lab_history(connection: Connection, settings: Settings, exam: Row) -> dict[s
         if result["day"] in days:
             by_analyte[result["analyte"]].setdefault(result["day"], []).append(result)
     scores = [
-        details | {"name": NAMES[key], "value": shown_value(key, history["scores"][key])}
+        details | {"name": NAMES[key], "value": _shown(key, history["scores"][key])}
         for key, details in history["details"].items()
     ]
     return {
@@ -43,3 +43,7 @@ def lab_history(connection: Connection, settings: Settings, exam: Row) -> dict[s
         "earlier_days": len(all_days) - len(days),
         "rows": {ANALYTES[name].label: by_day for name, by_day in by_analyte.items() if by_day},
     }
+
+
+def _shown(key: str, value: float) -> str:
+    return f"margin {shown_value(key, value)}" if key == "granulation_margin" else shown_value(key, value)

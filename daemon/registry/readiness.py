@@ -53,9 +53,11 @@ def _install(name: str, sha256: str | None, settings: Settings, source: Path | N
     folder = settings.encoder_dir
     try:
         # Weights that are there already are only checked, since the model in force may depend on them.
-        if (folder / f"{name}.safetensors").is_file():
-            source = folder
-        installed = EncoderWeights(source or folder).install(name, sha256, folder)
+        is_there = (folder / f"{name}.safetensors").is_file()
+        installed = EncoderWeights(folder if is_there else source or folder).install(name, sha256, folder)
+        if not is_there and not folder.is_relative_to(settings.state_dir):
+            # They are public, and the daemon may run as another user.
+            installed.chmod(0o644)
         hand_to_daemon(settings.state_dir, installed, folder)
     except OSError as error:
         raise InputError(f"Can't install the encoder {name} in {folder}: {error.strerror}.") from error

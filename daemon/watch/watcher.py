@@ -1,5 +1,6 @@
 """Keeping the survey of scanners at hand, without making a request wait for it."""
 
+import logging
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -7,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from sqlalchemy import select
 
 from liverd.config.settings import Settings
+from liverd.daemon.compute import failure_of
 from liverd.daemon.labels.ledger import batches
 from liverd.daemon.registry import active_bundle
 from liverd.daemon.registry.catalogue import catalogue, readable_bundle
@@ -17,6 +19,8 @@ from liverd.daemon.watch.cached import Cached
 from liverd.daemon.watch.observations import Seen
 from liverd.daemon.watch.scanners import Scanner, accept_scanner, survey
 from liverd.models.ultrasound.membership import was_trained_on
+
+log = logging.getLogger(__name__)
 
 
 class Watcher:
@@ -51,6 +55,7 @@ class Watcher:
         unchecked = sorted((seen for scanner in scanners for seen in scanner.unchecked), key=lambda seen: -seen.at)
         if unchecked and not self._closing.is_set() and (self._checking is None or self._checking.done()):
             self._checking = self._checker.submit(self._check_membership, unchecked)
+            self._checking.add_done_callback(_note_failure)
         return scanners
 
     def _check_membership(self, unchecked: list[Seen]) -> None:
@@ -71,3 +76,8 @@ class Watcher:
                 remaining = connection.execute(select(results.c.id, same_frames).where(results.c.id.in_(batch)))
                 if rows := [{"result_id": key, "in_training": bool(same) or trained[key]} for key, same in remaining]:
                     connection.execute(upsert(connection, training_checks).on_conflict_do_nothing(), rows)
+
+
+def _note_failure(check: Future[None]) -> None:
+    if cause := failure_of(check):
+        log.warning("New labels can't be counted in the coverage yet: %s", cause)

@@ -29,6 +29,7 @@ def datasets():
 
 
 def listed(response):
+    assert response.ok
     return [int(number) for number in re.findall(r'href="/exams/(\d+)"', response.text)]
 
 

@@ -110,6 +110,14 @@ def test_each_kind_is_loaded_before_it_is_promoted(models, in_force, tmp_path, k
     assert in_force(kind) == good.id
 
 
+def test_forecast_model_is_promoted_and_rolled_back_to_none(models, in_force, tmp_path):
+    manifest = replace(variant(tmp_path / "donor", coverage=None).manifest, kind="forecast", settings={"models": {}})
+    bundle = write_bundle(tmp_path / "forecast", manifest, {}, "")
+    models("promote", bundle.path)
+    assert in_force("forecast") == bundle.id
+    assert "No forecast model" in models("rollback", "forecast") and in_force("forecast") is None
+
+
 def test_damaged_or_foreign_folders_are_refused(models, in_force, settings, tmp_path):
     damaged = variant(tmp_path / "damaged")
     (damaged.path / WEIGHTS).write_bytes(b"cut short")
@@ -139,11 +147,14 @@ def test_rollback_never_lands_on_a_damaged_copy(models, in_force, settings, tmp_
 
 def test_ultrasound_promotion_installs_and_checks_the_encoders(models, in_force, settings, tmp_path):
     bundle = variant(tmp_path / "ours", "ultrasound")
-    ((name, checksum),) = FeatureSpec.of(bundle).encoders.items()
+    encoders = FeatureSpec.of(bundle).encoders
+    name = next(iter(encoders))
     (tmp_path / f"{name}.safetensors").write_bytes(b"other weights")
     with pytest.raises(InputError, match="checksum"):
         models("promote", bundle.path, "--encoder-dir", tmp_path)
     assert in_force("ultrasound") == shipped().id
-    models("promote", bundle.path, "--encoder-dir", EncoderWeights(download=True)(name, checksum).parent)
+    for name, checksum in encoders.items():
+        EncoderWeights(download=True).install(name, checksum, tmp_path / "weights")
+    models("promote", bundle.path, "--encoder-dir", tmp_path / "weights")
     assert in_force("ultrasound") == bundle.id
-    assert EncoderWeights(settings.encoder_dir)(name, checksum).parent == settings.encoder_dir
+    assert {path.stem for path in settings.encoder_dir.iterdir()} == set(encoders)
