@@ -21,7 +21,9 @@ def values(columns: Columns, *keys: str) -> np.ndarray:
 def on_biopsies(name: str, columns: Columns, classes: np.ndarray) -> list[object]:
     model, apri = values(columns, "fibrosis_probability", "apri").T
     rows, cirrhosis = ~np.isnan(model), classes == 2
-    index = evaluation.auc(cirrhosis[rows], apri[rows]) if not np.isnan(apri[rows]).any() else "no platelets"
+    has_platelets = "platelets_1e9_l" in columns
+    rows &= ~np.isnan(apri) | (not has_platelets)
+    index = evaluation.auc(cirrhosis[rows], apri[rows]) if has_platelets else "no platelets"
     return [name, rows.sum(), evaluation.auc(cirrhosis[rows], model[rows]), index]
 
 
