@@ -56,7 +56,7 @@ def cohort_counts(connection: Connection) -> list[dict[str, Any]]:
 
     def needed(scanner: str, index: int) -> int:
         grades = [grade for grade in range(len(GRADES)) if class_of_grade(grade, len(_CLASSES)) == index]
-        patients = set()
+        patients: set[object] = set()
         if any(counts[grade, scanner, True] for grade in grades):
             patients.update(
                 connection.execute(_stored_patients, {"scanner": scanner, "grades": grades, "stale": stale})

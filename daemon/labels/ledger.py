@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, exists, select
+from sqlalchemy import ColumnElement, Connection, bindparam, exists, select
 
 from liverd.daemon.labels.claims import Claim, Outcome, Source, weigh
 from liverd.daemon.labels.label import ExamKey, fitting_exams, leading_field, patient_count
@@ -31,11 +31,11 @@ def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
     return (listed[start : start + size] for start in range(0, len(listed), size))
 
 
-def key_of(row: Row[Any]) -> ExamKey:
+def key_of(row: Any) -> ExamKey:
     return ExamKey(row.study_uid, row.accession, row.patient_id, row.issuer)
 
 
-def claim_of(row: Row[Any]) -> Claim:
+def claim_of(row: Any) -> Claim:
     values = row._mapping
     plain = {name: values[name] for name in _PLAIN_FIELDS}
     return Claim(key_of(row), Source(values["source"]), id=values["id"], text=values.get("text"), **plain)

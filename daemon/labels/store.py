@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from liverd.config.settings import Settings
 from liverd.daemon.labels import ledger
@@ -89,7 +89,7 @@ def entries(connection: Connection, exam_ids: Collection[int]) -> list[LabelledE
     return found
 
 
-def _entry(exam: Row[Any], outcome: Outcome) -> LabelledEntry:
+def _entry(exam: Any, outcome: Outcome) -> LabelledEntry:
     key = ledger.key_of(exam)
     return LabelledEntry(exam.id, key, exam.study_date, exam.scanner, outcome.label, outcome.doubt, outcome.claim)
 
@@ -153,7 +153,7 @@ def erase_patient(connection: Connection, patient_id: str, issuer: str) -> int:
     claims = label_claims.c
     theirs = (exams.c.patient_id == patient_id, exams.c.issuer == issuer)
     named = [claims.patient_id == patient_id, claims.issuer.in_((issuer, ""))]
-    conditions = [[claims.exam_id.in_(select(exams.c.id).where(*theirs))]]
+    conditions: list[list[ColumnElement[bool]]] = [[claims.exam_id.in_(select(exams.c.id).where(*theirs))]]
     if patient_id:
         conditions.append([ledger.WAITING, *named])
     for field in ("accession", "study_uid"):

@@ -7,7 +7,7 @@ from typing import Any
 from pydicom import Dataset, config, uid
 from pydicom.datadict import dictionary_VR
 from pydicom.dataelem import DataElement
-from pynetdicom import Association, build_context, build_role, evt, sop_class
+from pynetdicom import Association, build_context, build_role, evt
 from pynetdicom.status import code_to_category
 
 from liverd.config.settings import Peer
@@ -20,9 +20,9 @@ from liverd.daemon.logs import describe
 from liverd.daemon.pull.archive import SERIES_KEYS, STUDY_KEYS, Answer, Attributes
 from liverd.daemon.store.intake import Intake, OverLimit
 
-FIND = sop_class.StudyRootQueryRetrieveInformationModelFind
-GET = sop_class.StudyRootQueryRetrieveInformationModelGet
-MOVE = sop_class.StudyRootQueryRetrieveInformationModelMove
+FIND = uid.UID("1.2.840.10008.5.1.4.1.2.2.1")
+GET = uid.UID("1.2.840.10008.5.1.4.1.2.2.3")
+MOVE = uid.UID("1.2.840.10008.5.1.4.1.2.2.2")
 _UNKNOWN_DESTINATION = 0xA801
 # An archive may say nothing while it fetches a study from slow storage, or sends it.
 _RETRIEVE_PATIENCE = 10

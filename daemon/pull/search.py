@@ -145,5 +145,5 @@ class _DateSearch:
         if is_stuck or (are_whole and not uids <= answers[0][0] | answers[1][0]):
             self._unsplittable.append((first, count, is_cut_short))
         if not is_stuck:
-            for half, answer in zip(halves, answers, strict=True):
-                self._cover(*half, *answer)
+            for (start, end), answer in zip(halves, answers, strict=True):
+                self._cover(start, end, *answer)

@@ -12,7 +12,7 @@ from pathlib import Path
 from sqlalchemy import select
 
 from liverd.config.settings import Settings
-from liverd.daemon.dicom.header import read_header
+from liverd.daemon.dicom.header import Header
 from liverd.daemon.labels.ledger import bind_waiting
 from liverd.daemon.store.database import Database, upsert
 from liverd.daemon.store.intake import MEGABYTE, Intake, Origin, Outcome
@@ -117,9 +117,8 @@ class _FolderIntake(Intake):
             raise OSError(errno.ENOSPC, "Free space is below limits.min_free_megabytes")
         return SpoolFile(self._target.scratch / f".{secrets.token_hex(16)}", file_header)
 
-    def admit(self, file: SpoolFile, origin: Origin) -> Outcome:
+    def admit(self, file: SpoolFile, origin: Origin, header: Header) -> Outcome:
         try:
-            header = read_header(file.path)
             if not header.is_ultrasound:
                 return Outcome.IGNORED
             header.require_uids()

@@ -13,12 +13,14 @@ from liverd.daemon.dicom.listener import DicomListener
 from liverd.daemon.offline.folder import scan_folder
 from liverd.daemon.pull.run import Plan, pull
 from liverd.daemon.pull.search import Criteria, read_accessions
+from liverd.daemon.pull.targets import FolderTarget
 from liverd.daemon.simulation.datasets import ultrasound_dataset
 from liverd.daemon.store.intake import Intake
 from liverd.daemon.store.tables.core import exams, images, pull_requests
 from liverd.models.errors import InputError
 from tests.support.environment import free_port, liverd
 from tests.support.orthanc import Orthanc
+from tests.support.pacs import send
 
 JANUARY = Criteria(date(2025, 1, 1), date(2025, 1, 31))
 JANUARY_ACCESSIONS = {f"00{number}" for number in range(9)}
@@ -124,6 +126,19 @@ def test_uids_form_no_path(site, tmp_path):
     out = tmp_path / "a" / "b" / "out"
     assert run(site, Criteria(accessions=("ODD",)), out=out)[0].pulled == 1
     assert [path.parent.parent for path in tmp_path.rglob("*") if path.is_file()] == [out]
+
+
+def test_a_folder_never_acknowledges_a_study_that_was_not_asked_for(site, tmp_path):
+    target = FolderTarget(site, tmp_path / "out")
+    target.begin("1.2.3")
+    listener = DicomListener(site, target.intake)
+    listener.start()
+    try:
+        assert send(site.dicom.port, [image("LIVE")]) == [0xA700]
+    finally:
+        listener.stop()
+        target.close()
+    assert not list((tmp_path / "out").iterdir())
 
 
 def test_a_running_listener_takes_moved_images_as_pulled(site, database, tmp_path):

@@ -250,9 +250,9 @@ def _says_normal(place: _Place) -> bool:
         )
         return is_liver and clause.only("normal", *harmless)
     # "The liver, spleen and kidneys are normal."
-    listed = tuple(OTHER_ORGANS)
+    organs = tuple(OTHER_ORGANS)
     return clause.only("liver") and (
-        (not place.before or place.before[-1].only(*listed)) and _shares_normal(place.after, listed, False)
+        (not place.before or place.before[-1].only(*organs)) and _shares_normal(place.after, organs, False)
     )
 
 
