@@ -7,6 +7,7 @@ number's name carries the result, and every number must make sense on its own li
 import math
 import zlib
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 import highdicom as hd
 import numpy as np
@@ -25,6 +26,10 @@ HAS_PROPERTIES = hd.sr.RelationshipTypeValues.HAS_PROPERTIES
 SMALLEST_PERCENT = 0.01
 # Beyond 1 KB a DICOMweb server sends the coordinates separately, which not every viewer follows.
 MOST_CORNERS = 64
+RANGES: dict[tuple[str, ...], Code] = {
+    ("mild", "moderate"): codes.MILD_TO_MODERATE,
+    ("moderate", "severe"): codes.MODERATE_TO_SEVERE,
+}
 
 
 def key_image(report: ExamReport) -> SourceImage | None:
@@ -53,7 +58,7 @@ def coded_content(
     )[0]
     lines = [line for section in sections if section.heading != codes.LAB_SCORES for line in section.lines]
     root.ContentSequence.append(container(codes.QUALITATIVE_EVALUATIONS, lines))
-    return root
+    return cast(hd.sr.ContainerContentItem, root)
 
 
 def _region(image: SourceImage) -> hd.sr.ImageRegion:
@@ -131,10 +136,9 @@ def _evaluations(grading: Grading) -> Iterator[tuple[Code, Code]]:
     else:
         yield codes.STEATOSIS, codes.PRESENT
     if "steatosis" not in members:
-        ranges = {("mild", "moderate"): codes.MILD_TO_MODERATE, ("moderate", "severe"): codes.MODERATE_TO_SEVERE}
         yield (
             codes.SEVERITY,
-            codes.CLASSES[members[0]] if len(members) == 1 else ranges.get(members, codes.INDETERMINATE),
+            codes.CLASSES[members[0]] if len(members) == 1 else RANGES.get(members, codes.INDETERMINATE),
         )
     for name in members:
         yield codes.SET_MEMBER, codes.CLASSES[name]

@@ -42,7 +42,7 @@ def structured_report(
     root: hd.sr.ContainerContentItem, origin: Origin, series: Series, predecessors: Sequence[ReportReference] = ()
 ) -> Dataset:
     # highdicom copies and searches the tree four times, which costs more than building it. So it gets the bare root.
-    children, root.ContentSequence = root.ContentSequence, []
+    children, root.ContentSequence = root.ContentSequence, hd.sr.ContentSequence()
     document = hd.sr.ComprehensiveSR(
         evidence=[_stand_in()],
         content=root,
@@ -96,7 +96,8 @@ def filed(document: Dataset, origin: Origin) -> Dataset:
 
 def observer(origin: Origin) -> hd.sr.ObservationContext:
     device = hd.sr.DeviceObserverIdentifyingAttributes(origin.device_uid, name=MANUFACTURER)
-    return hd.sr.ObservationContext(observer_device_context=hd.sr.ObserverContext(codes.DEVICE, device))
+    context = hd.sr.ObserverContext(hd.sr.CodedConcept.from_code(codes.DEVICE), device)
+    return hd.sr.ObservationContext(observer_device_context=context)
 
 
 def algorithm(origin: Origin) -> hd.sr.AlgorithmIdentification:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime, tzinfo
 from typing import Any
 
-from pydicom import DataElement, Dataset, config
+from pydicom import DataElement, Dataset, Sequence, config
 from pydicom.charset import STAND_ALONE_ENCODINGS, custom_encoders, default_encoding, python_encoding
 from pydicom.datadict import dictionary_VR, tag_for_keyword
 from pydicom.uid import generate_uid
@@ -74,7 +74,7 @@ def declare_character_set(document: Dataset, identity: Identity) -> None:
 
 def _texts_beyond_ascii(dataset: Dataset) -> Iterator[str]:
     for element in dataset.values():
-        if element.VR == "SQ":
+        if isinstance(element.value, Sequence):
             for item in element.value:
                 yield from _texts_beyond_ascii(item)
         elif element.VR in CUSTOMIZABLE_CHARSET_VR and not (text := str(element.value)).isascii():

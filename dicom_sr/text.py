@@ -14,15 +14,13 @@ CONTAINS = hd.sr.RelationshipTypeValues.CONTAINS
 def text_content(title: Code, sections: Iterable[Section], origin: Origin) -> hd.sr.ContainerContentItem:
     root = hd.sr.ContainerContentItem(title, is_content_continuous=False)
     # Viewers show items in order, so the result comes before the name of its author.
-    root.ContentSequence = [
-        *(container(section.heading, section.lines) for section in sections),
-        *observer(origin),
-        *algorithm(origin),
-    ]
+    headed = [container(section.heading, section.lines) for section in sections]
+    root.ContentSequence = hd.sr.ContentSequence([*headed, *observer(origin), *algorithm(origin)])
     return root
 
 
 def container(heading: Code, lines: Iterable[Line]) -> hd.sr.ContainerContentItem:
     item = hd.sr.ContainerContentItem(heading, is_content_continuous=False, relationship_type=CONTAINS)
-    item.ContentSequence = [hd.sr.TextContentItem(name, " ".join(text.split()), CONTAINS) for name, text in lines]
+    sentences = [hd.sr.TextContentItem(name, " ".join(text.split()), CONTAINS) for name, text in lines]
+    item.ContentSequence = hd.sr.ContentSequence(sentences)
     return item
