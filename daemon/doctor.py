@@ -11,6 +11,7 @@ from liverd.config.settings import Listener, Peer, Settings, is_loopback
 from liverd.daemon.compute import WorkerLost, open_workers
 from liverd.daemon.delivery.courier import transport_to
 from liverd.daemon.delivery.transport import Unreachable
+from liverd.daemon.dicom.web import WebClient
 from liverd.daemon.labs.checks import check_lab_settings
 from liverd.daemon.pipeline.active_model import Model
 from liverd.daemon.pipeline.model_files import warm_up
@@ -87,9 +88,10 @@ def _listener(listener: Listener, settings: Settings) -> _Answer:
 
 def _destination(peer: Peer, settings: Settings) -> _Answer:
     if peer.protocol == "dicomweb":
-        from liverd.daemon.dicom.web import check_service
-
-        check_service(peer)
+        # A query that matches nothing proves the address, the certificates and the account.
+        with closing(WebClient(peer)) as client, client.request("GET", "/studies?StudyInstanceUID=2.25.0") as answer:
+            if not answer.ok:
+                return "FAIL" if answer.status_code in (401, 403) else "warn", f"a query got HTTP {answer.status_code}"
     with transport_to(peer, settings)():
         return "ok", "it accepts the reports' SOP classes" if peer.protocol == "dicom" else "it answers"
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 
 import typer
 
@@ -50,6 +51,8 @@ for name, group, summary in (
 def main() -> None:
     # Whatever liverd writes may hold patient data.
     os.umask(0o077)
+    # Libraries warn of their own deprecations, which a user can do nothing about.
+    warnings.simplefilter("ignore", FutureWarning)
     try:
         app()
     except InputError as error:

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from typing import Any, cast
+from weakref import WeakKeyDictionary
 
 from pydicom import Dataset
 from pynetdicom import AE, Association, evt
@@ -44,6 +45,7 @@ class DicomListener:
         self.tally = Tally()
         self._dicom, self._limits, self._intake = settings.dicom, settings.limits, intake
         self._transfers: dict[Association, set[Transfer]] = {}
+        self._last_study: WeakKeyDictionary[Association, str] = WeakKeyDictionary()
         self._lock = threading.Lock()
 
     def start(self) -> None:
@@ -98,7 +100,7 @@ class DicomListener:
 
     def _serve(self, association: Association) -> None:
         def new_transfer(message: DIMSEMessage) -> Transfer:
-            transfer = Transfer(self._intake, association, message)
+            transfer = Transfer(self._intake, association, message, self._last_study.get(association, ""))
             with self._lock:
                 transfers.add(transfer)
             return transfer
@@ -160,7 +162,7 @@ class DicomListener:
         is_pulled = request.MoveOriginatorApplicationEntityTitle == self._dicom.ae_title
         origin: Origin = "pulled" if is_pulled else "live"
         try:
-            outcome = request.DataSet.finish(origin)
+            outcome, self._last_study[event.assoc] = request.DataSet.finish(origin)
         except BadHeader as error:
             return self._refusal(event, CANNOT_UNDERSTAND, str(error))
         except OverLimit as error:

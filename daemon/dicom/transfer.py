@@ -14,14 +14,16 @@ from liverd.daemon.store.intake import Intake, Origin, Outcome, OverLimit
 from liverd.daemon.store.spool import SpoolFile
 
 _PREAMBLE = bytes(128) + b"DICM"
+# One stalled sender must not hold back every report for long.
+_UNKNOWN_STUDY_SECONDS = 20
 
 
 class Transfer(BytesIO):
     """pynetdicom writes the data set here. After a fault the rest is dropped, so the sender still gets a status."""
 
-    def __init__(self, intake: Intake, association: Association, message: DIMSEMessage) -> None:
+    def __init__(self, intake: Intake, association: Association, message: DIMSEMessage, likely_study: str) -> None:
         super().__init__()
-        self.started = steady_time()
+        self._started, self._likely_study = steady_time(), likely_study
         self._intake, self._association, self._message = intake, association, message
         self._file: SpoolFile | None = None
         self._fault: Exception | None = None
@@ -41,13 +43,22 @@ class Transfer(BytesIO):
                 self.abandon()
         return len(data)
 
-    def finish(self, origin: Origin) -> Outcome:
+    def finish(self, origin: Origin) -> tuple[Outcome, str]:
+        """Return what became of it, and its study's UID if it is an image."""
         if self._fault:
             raise self._fault
         file, self._file = self._file, None
         if file is None and self._is_image:
             raise BadHeader("The request has no data set")
-        return self._intake.admit(file, origin) if file else Outcome.IGNORED
+        if file is None:
+            return Outcome.IGNORED, ""
+        try:
+            header = read_header(file.path)
+            self._study_uid = header.exam.study_uid
+        except (OSError, BadHeader):
+            file.discard()
+            raise
+        return self._intake.admit(file, origin, header), header.exam.study_uid
 
     def abandon(self) -> None:
         file, self._file = self._file, None
@@ -55,7 +66,7 @@ class Transfer(BytesIO):
             file.discard()
 
     def holds(self, study_uid: str, deadline: float) -> bool:
-        """Whether an exam must wait for this object. Until its study is known, any exam that it overtook waits."""
+        """Whether an exam must wait for this object. Until its study is known, any exam that it may be part of does."""
         if self._study_uid is None and (file := self._file):
             try:
                 header = read_header(file.path)
@@ -65,7 +76,9 @@ class Transfer(BytesIO):
                 pass
         if self._study_uid is not None:
             return self._study_uid == study_uid
-        return self.started <= deadline and self._is_image
+        if self._likely_study:
+            return self._likely_study == study_uid
+        return self._started <= deadline and steady_time() - self._started < _UNKNOWN_STUDY_SECONDS and self._is_image
 
     def _file_header(self) -> bytes:
         command, context_id = self._message.command_set, self._message.context_id

@@ -22,9 +22,10 @@ from pynetdicom.dimse_messages import DIMSEMessage
 from pynetdicom.pdu_primitives import P_DATA
 from pynetdicom.transport import AssociationSocket
 
-MAX_PDU_BYTES = 2**20
+# Larger ones gain little, and would delay the header that tells which exam a slow transfer belongs to.
+MAX_PDU_BYTES = 2**17
 # Some senders overshoot the length that was agreed.
-_TOLERATED_PDU_BYTES = 4 * MAX_PDU_BYTES
+_TOLERATED_PDU_BYTES = 2**22
 _MAX_COMMAND_BYTES = 2**16
 _MAX_UNANSWERED_REQUESTS = 16
 _TIMER_CHECK_SECONDS = 0.25
@@ -131,3 +132,7 @@ def tune_requestor(association: Association, timeout: float) -> None:
     connection.__class__ = BulkSocket
     connection.socket.settimeout(timeout)
     connection.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # Between two requests, the idle poll could take the next response, whose caller would then time out.
+    dimse: Any = association.dimse
+    receive = dimse.get_msg
+    dimse.get_msg = lambda block=False: receive(block=True) if block else (None, None)

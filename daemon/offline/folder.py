@@ -75,7 +75,9 @@ def _files(folder: Path, skipped: list[tuple[Path, str]]) -> Iterator[Path]:
             children.clear()
             continue
         visited.add(real)
-        children.sort()
+        # Hidden folders hold unfinished pulls and deleted files.
+        skipped += [(Path(parent, name), "a hidden folder") for name in children if name.startswith(".")]
+        children[:] = sorted(name for name in children if not name.startswith("."))
         yield from (path for name in sorted(names) if (path := Path(parent, name)).is_file())
 
 

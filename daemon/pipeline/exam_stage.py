@@ -140,13 +140,17 @@ class ExamStage:
         if failures >= MAX_ATTEMPTS:
             verdict = withhold(model.bundle, found, Status.FAILED, Reason.PROCESSING_ERROR)
         order = None
-        # If even the report that says so can't be written, the failure is still recorded.
-        if exam.origin == "live" and failures < 2 * MAX_ATTEMPTS:
+        if exam.origin == "live":
             version, replaces = history.times_sent + 1, history.last_sent
             order = ReportOrder(
                 exam.identity, self._device_uid, options, self._settings.limits, version, replaces, sentences
             )
-        future = self._submit(conclude, model.bundle, found, order, verdict)
+        if verdict and failures >= 2 * MAX_ATTEMPTS:
+            # Even the report that says so can't be written, but the failure is recorded.
+            future: Future[Conclusion] = Future()
+            future.set_result(Conclusion(verdict))
+        else:
+            future = self._submit(conclude, model.bundle, found, order, verdict)
         self._drafts[exam_id] = _Draft(
             exam, model.bundle.id, history, sentences, self._destinations(exam, history), future
         )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 from pydicom import Dataset, config, uid
 from pydicom.datadict import dictionary_VR
@@ -56,7 +55,6 @@ class DimseArchive:
     def _find(self, level: str, keys: Sequence[str], matching: Attributes) -> Answer:
         if not (self._finder and self._finder.is_established):
             self._finder = self._open.enter_context(associate(self._peer, self._ae_title, [build_context(FIND)]))
-            _keep_responses(self._finder)
         rows, code = [], None
         with _while_open():
             for status, found in self._finder.send_c_find(_identifier(level, dict.fromkeys(keys, "") | matching), FIND):
@@ -103,7 +101,6 @@ class DimseArchive:
         with associate(self._peer, self._ae_title, contexts, ext_neg=roles, evt_handlers=handlers) as association:
             if not any(context.abstract_syntax == model for context in association.accepted_contexts):
                 raise Unreachable("The archive does not offer C-GET. Use --method move")
-            _keep_responses(association)
             yield association
 
     def _on_store(self, event: evt.Event) -> int:
@@ -135,13 +132,6 @@ class DimseArchive:
                 f"The archive answered 0x{code:04X}, with {sent} sent and {failed} failed{'' if sent else hint}"
             )
         return sent
-
-
-def _keep_responses(association: Association) -> None:
-    """Between two requests, pynetdicom's idle poll can take the next response, whose caller then times out."""
-    dimse: Any = association.dimse
-    receive = dimse.get_msg
-    dimse.get_msg = lambda block=False: receive(block=True) if block else (None, None)
 
 
 @contextmanager

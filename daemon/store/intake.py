@@ -13,11 +13,11 @@ from sqlalchemy import Connection, Row, bindparam, func, select
 
 from liverd.config.settings import Settings
 from liverd.daemon.clock import steady_time
-from liverd.daemon.dicom.header import Header, read_file_meta, read_header
+from liverd.daemon.dicom.header import BadHeader, Header, read_file_meta, read_header
 from liverd.daemon.store import counters
 from liverd.daemon.store.database import Database
 from liverd.daemon.store.exams import TWO_EXAMS, TWO_PATIENTS, hold, replace_unreadable
-from liverd.daemon.store.spool import Spool, SpoolFile
+from liverd.daemon.store.spool import Spool, SpoolFile, require_owner
 from liverd.daemon.store.tables.core import exams, images, pull_requests
 
 log = logging.getLogger(__name__)
@@ -59,6 +59,7 @@ class OverLimit(Exception):
 
 class Intake:
     def __init__(self, settings: Settings, database: Database, on_arrival: Callable[[], None] = lambda: None) -> None:
+        require_owner(settings.state_dir)
         self.database = database
         self._settings = settings
         self._spool = Spool(settings.state_dir)
@@ -72,11 +73,10 @@ class Intake:
             raise OverLimit("The object is larger than limits.object_megabytes")
         file.write(data)
 
-    def admit(self, file: SpoolFile, origin: Origin) -> Outcome:
+    def admit(self, file: SpoolFile, origin: Origin, header: Header) -> Outcome:
         """Return only once the bytes and the row are on disk. The file is removed unless a row may name it."""
         is_named = False
         try:
-            header = read_header(file.path)
             if not header.is_ultrasound:
                 return Outcome.IGNORED
             header.require_uids()
@@ -106,10 +106,11 @@ class Intake:
         try:
             while chunk := stream.read(MEGABYTE):
                 self.append(file, chunk)
-        except (OSError, OverLimit):
+            header = read_header(file.path)
+        except (OSError, OverLimit, BadHeader):
             file.discard()
             raise
-        return self.admit(file, origin)
+        return self.admit(file, origin, header)
 
     def _record(self, connection: Connection, header: Header, file: SpoolFile, origin: Origin) -> Outcome:
         study = {"study_uid": header.exam.study_uid}

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from liverd.models.errors import InputError
+
 
 class Spool:
     def __init__(self, state_dir: Path) -> None:
@@ -69,6 +71,12 @@ class SpoolFile:
         with suppress(OSError):
             self._file.close()
         self.path.unlink(missing_ok=True)
+
+
+def require_owner(state_dir: Path) -> None:
+    """The daemon could not read what another user, root included, puts in its spool."""
+    if state_dir.exists() and state_dir.stat().st_uid != os.geteuid():
+        raise InputError(f"Run this as the user who owns {state_dir}, such as with `sudo -u liverd`.")
 
 
 def sync(path: Path) -> None:

@@ -12,7 +12,7 @@ from liverd.config.settings import Settings
 from liverd.daemon.store import audit
 from liverd.daemon.store.database import SQLITE_FILE, Database, open_database
 from liverd.daemon.store.installation import MARKER, sole_user_of
-from liverd.daemon.store.spool import Spool
+from liverd.daemon.store.spool import Spool, require_owner
 from liverd.daemon.store.tables import metadata
 from liverd.daemon.store.tables.core import facts, images
 from liverd.models.errors import InputError
@@ -42,6 +42,7 @@ def back_up(settings: Settings, target: Path) -> None:
 def restore(settings: Settings, backup: Path) -> None:
     if not ((backup / SQLITE_FILE).exists() and (backup / MARKER).exists()):
         raise InputError(f"{backup} is not a liverd backup.")
+    require_owner(settings.state_dir)
     with sole_user_of(settings.state_dir), closing(open_database(settings)) as target:
         with target.read() as connection:
             if any(

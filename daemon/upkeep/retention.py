@@ -26,7 +26,13 @@ _BATCH = 200
 _ORPHAN_SECONDS = 6 * 3600
 
 _IS_WAITING = select(outbox.c.id).where(outbox.c.report_id == reports.c.id, outbox.c.state == "waiting").exists()
-_OWES_REPORT = select(reports.c.id).join(results).where(results.c.exam_id == exams.c.id, _IS_WAITING).exists()
+_OWES_REPORT = (
+    select(outbox.c.id)
+    .select_from(results.join(reports).join(outbox))
+    .where(results.c.exam_id == exams.c.id, outbox.c.state == "waiting")
+    .correlate(exams)
+    .exists()
+)
 _IS_ANALYSING = select(images.c.id).where(images.c.exam_id == exams.c.id, images.c.state == "received")
 _IS_FINISHED = (exams.c.state == "done") & ~_OWES_REPORT & ~_IS_ANALYSING.correlate(exams).exists()
 
@@ -77,7 +83,11 @@ def remove_orphans(database: Database, spool: Spool, older_than: float) -> None:
 
 def _remove_pixels(database: Database, spool: Spool, before: float) -> int:
     """The features stay, so the cohort keeps growing."""
-    old = select(images.c.id).join(exams).where(images.c.file > "", exams.c.changed_at < before, _IS_FINISHED)
+    old = (
+        select(images.c.id)
+        .join_from(images, exams)
+        .where(images.c.file > "", exams.c.changed_at < before, _IS_FINISHED)
+    )
     with database.read() as connection:
         candidates = iter(connection.scalars(old).all())
     removed = 0

@@ -117,6 +117,4 @@ def test_nothing_acknowledged_is_lost_and_no_report_is_doubled(site, pacs):
     }
     # A second version is right only where a kill split the exam, so that its images differ.
     assert len({(result.exam_id, len(result.images)) for result in versions}) == len(versions)
-    print(
-        f"{KILLS} kills: {len(load.images)} images, {len(load.messages)} messages and {len(written)} reports accounted for"
-    )
+    print(f"{KILLS} kills: {len(load.images)} images, {len(load.messages)} messages, {len(written)} reports")

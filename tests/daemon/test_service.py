@@ -26,7 +26,7 @@ from tests.support.pacs import send, text_of
 def test_orthanc_forwards_real_exams_and_gets_both_reports_back(tmp_path):
     exams = [exam for exam in byra_exams(real_data("byra2018")) if exam.fat_percent in (4, 85)]
     daemon = Daemon(tmp_path / "liverd")
-    # The recipe in the operator's guide, word for word. It forwards liverd's own reports too.
+    # The recipe in the operator's guide, word for word.
     (recipe,) = re.findall(r"```lua\n(.*?)```", (REPO / "docs/operating.md").read_text(), re.DOTALL)
     (tmp_path / "forward.lua").write_text(recipe)
     forwarding = {
