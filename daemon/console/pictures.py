@@ -4,12 +4,14 @@ import asyncio
 import logging
 from concurrent.futures import Executor
 from pathlib import Path
+from typing import Literal
 
 from starlette.concurrency import run_in_threadpool
 
 from liverd.config.settings import Limits, Settings
 from liverd.daemon.store.spool import Spool
 
+View = Literal["original", "cleaned"]
 # The workers also grade live exams, and a page of 40 pictures must not hold those up.
 _AT_ONCE = 2
 _LONGEST_SECONDS = 30
@@ -23,14 +25,13 @@ class Pictures:
         self.executor = executor
         self._turns = asyncio.Semaphore(_AT_ONCE)
 
-    async def png(self, image_id: int, file: str, frame: int | None, view: str, width: int | None) -> bytes | None:
+    async def png(self, image_id: int, file: str, frame: int | None, view: View, width: int | None) -> bytes | None:
         path = Spool(self.settings.state_dir).path(file)
         async with self._turns:
             try:
                 # A cluster's workers share no disk with the daemon.
                 source = await run_in_threadpool(path.read_bytes) if self.settings.compute.scheduler else path
-                arguments = (source, self.settings.limits, frame, view, width)
-                future = await run_in_threadpool(self.executor.submit, _draw, *arguments)
+                future = self.executor.submit(_draw, source, self.settings.limits, frame, view, width)
                 seconds = min(_LONGEST_SECONDS, self.settings.compute.task_seconds)
                 return await asyncio.wait_for(asyncio.wrap_future(future), seconds)
             except Exception as error:  # noqa: BLE001 - a worker can fail in any way, and its words may quote the file.
@@ -38,7 +39,7 @@ class Pictures:
                 return None
 
 
-def _draw(source: Path | bytes, limits: Limits, frame: int | None, view: str, width: int | None) -> bytes:
+def _draw(source: Path | bytes, limits: Limits, frame: int | None, view: View, width: int | None) -> bytes:
     # Imported here, so that the decoders load only in a worker.
     from liverd.daemon.dicom.thumbnails import render_png
 

@@ -8,9 +8,11 @@ import cv2
 import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from sqlalchemy.exc import OperationalError
 
 from liverd.daemon.hl7.reading import Reader
 from liverd.daemon.labels import store as labels
+from liverd.daemon.labels.label import Label
 from liverd.daemon.labs.intake import store_readings
 from liverd.daemon.registry.catalogue import register
 from liverd.daemon.simulation.studies import simulated_exam
@@ -80,6 +82,18 @@ def test_paging_reaches_every_exam_once_and_records_each_patient(start_console, 
     assert seen == {("ada", exam.patient_id) for exam in stored(database, exams)[:55]}
 
 
+def test_no_patient_is_shown_without_an_audit_record(start_console, database, monkeypatch):
+    def full_disk(*_):
+        raise OperationalError("INSERT", None, OSError("full"))
+
+    client = start_console()
+    with database.write() as connection:
+        exam_id = add_exam(connection, graded("mild"))
+    monkeypatch.setattr("liverd.daemon.store.audit.record", full_disk)
+    for response in map(client.get, ("/exams", f"/exams/{exam_id}", f"/labels/{exam_id}")):
+        assert response.status_code == 503 and "DOE" not in response.text
+
+
 def test_filters(start_console, database):
     client = start_console()
     with database.write() as connection:
@@ -126,11 +140,16 @@ def test_labelling_settles_a_review_and_refuses_bad_values(start_console, settin
         text = "Impression: Possible mild to moderate hepatic steatosis."
         labels.record_report_text(connection, settings, "ACC1", None, text, None, "F", "RIS")
     assert "mild to moderate" in client.get("/labels").text
-    for fields in ({}, {"grade": "huge"}, {"fat_percent": "101"}, {"fat_percent": "nan"}):
+    for fields in (
+        {"fat_percent": "9"},
+        {"grade": "huge"},
+        *({"grade": "mild", "fat_percent": x} for x in ("101", "nan")),
+    ):
         assert client.submit(f"/labels/{exam_id}", **fields).status_code == 400
-    assert "No report or label is in doubt" in client.submit(f"/labels/{exam_id}", fat_percent="40", then="next").text
+    saved = client.submit(f"/labels/{exam_id}", grade="moderate", fat_percent="40", then="next")
+    assert "No report or label is in doubt" in saved.text
     with database.read() as connection:
-        assert labels.labelled_exams(connection)[exam_id].grade == 2
+        assert labels.labelled_exams(connection)[exam_id] == Label(2, 40)
 
 
 def test_retry_and_release(start_console, database, audit_rows):

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from dataclasses import replace
 
@@ -129,6 +130,14 @@ def test_damaged_or_foreign_folders_are_refused(models, in_force, settings, tmp_
                 models(command, name)
     assert in_force() == shipped("steatosis").id
     assert not list(settings.state_dir.glob("models/*"))
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to act as sudo does")
+def test_copy_made_by_root_belongs_to_the_service(models, database, settings, tmp_path):
+    os.chown(settings.state_dir, 4321, 4321)
+    models("promote", variant(tmp_path / "ours").path)
+    folder = settings.state_dir / "models"
+    assert {path.stat().st_uid for path in (folder, *folder.rglob("*"))} == {4321}
 
 
 def test_rollback_never_lands_on_a_damaged_copy(models, in_force, settings, tmp_path):

@@ -1,7 +1,7 @@
 """One exam: its page, its pictures, and what a person can do to it."""
 
 import time
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query
 from sqlalchemy import Connection, Row, select
@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from liverd.daemon.console import exam_record
 from liverd.daemon.console.lab_history import lab_history
+from liverd.daemon.console.pictures import View
 from liverd.daemon.console.site import RowId, SignedIn, Visit, see_other
 from liverd.daemon.labels.store import exam_claims, exam_entry
 from liverd.daemon.store import audit, outbox
@@ -83,7 +84,7 @@ async def picture(
     visit: SignedIn,
     exam_id: RowId,
     image_id: RowId,
-    view: Literal["original", "cleaned"],
+    view: View,
     frame: Annotated[int | None, Query(ge=1)] = None,
     full: bool = False,
 ) -> Response:

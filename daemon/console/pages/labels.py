@@ -10,8 +10,7 @@ from liverd.daemon.console.exam_list import list_exams, to_label
 from liverd.daemon.console.pages.exam import stored_exam
 from liverd.daemon.console.site import PAGE_ROWS, Before, RowId, SignedIn, see_other
 from liverd.daemon.labels import store
-from liverd.models.errors import InputError
-from liverd.models.ultrasound.results import GRADES, grade_of_fat_percent
+from liverd.models.ultrasound.results import GRADES
 
 router = APIRouter(prefix="/labels")
 _DOUBTS_SHOWN = 20
@@ -46,17 +45,13 @@ def labelling(visit: SignedIn, exam_id: RowId) -> Response:
 def save(
     visit: SignedIn,
     exam_id: RowId,
-    grade: Annotated[Literal["normal", "mild", "moderate", "severe", "none", ""], Form()] = "",
+    grade: Annotated[Literal["normal", "mild", "moderate", "severe", "none"], Form()],
     fat_percent: Annotated[float | None, Form(ge=0, le=100)] = None,
     independent: Annotated[bool, Form()] = False,
     then: Annotated[Literal["exam", "next"], Form()] = "exam",
 ) -> Response:
-    if grade:
-        number = None if grade == "none" else GRADES.index(grade)
-    elif fat_percent is not None:
-        number = grade_of_fat_percent(fat_percent)
-    else:
-        raise InputError("Choose a grade, or give a fat percentage. Nothing was changed.")
+    # The grade is never taken from the percentage, because biopsy and MRI have different thresholds.
+    number = None if grade == "none" else GRADES.index(grade)
     with visit.site.database.write() as connection:
         was_doubted = bool((entry := store.exam_entry(connection, exam_id)) and entry.doubt)
         store.set_label(connection, exam_id, number, visit.user, fat_percent, independent)
