@@ -1,5 +1,6 @@
 """Lab scores and HL7 history."""
 
+import gc
 import json
 import sys
 from contextlib import closing
@@ -12,6 +13,9 @@ from liverd.daemon.cli.options import ConfigOption, JsonOption, offline_settings
 from liverd.models.errors import InputError
 
 app = typer.Typer()
+
+# Bulk work makes millions of small objects, and collecting them at the usual pace takes a quarter of its time.
+_BULK_GC_THRESHOLD = 500_000
 
 
 def _warn(line: str) -> None:
@@ -35,6 +39,7 @@ def score(
     from liverd.daemon.labs.display import summary_text, write_scores
     from liverd.daemon.labs.offline import chosen_bundles, score_files
 
+    gc.set_threshold(_BULK_GC_THRESHOLD)
     settings = offline_settings(config)
     check_lab_settings(settings)
     if out and out.resolve() in {path.resolve() for path in files}:
@@ -62,6 +67,7 @@ def import_history(
 
     settings = site_settings(config)
     check_lab_settings(settings)
+    gc.set_threshold(_BULK_GC_THRESHOLD)
     progress = Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
     with closing(open_database(settings)) as database, progress:
         task = progress.add_task("Importing", total=None)
