@@ -52,9 +52,9 @@ def test_it_trains_on_biopsy_stages_and_scores_with_gaps(tmp_path):
     assert "Too few values" in score({"ggt_u_l": 30}, models)["granulation_margin"].reason
 
 
-@pytest.mark.parametrize("platelets", [40, 70])
-def test_very_low_platelets_never_vote_for_the_mildest_shipped_class(platelets):
+@pytest.mark.parametrize("platelets", [70, 100])
+def test_low_platelets_vote_for_the_stiffest_shipped_class(platelets):
     model = load_models()["granulation"]
     granules = model.granules[model.names.index("platelets_1e9_l")]
     grades = membership(granules, np.log([platelets])).mean(axis=2)[0]
-    assert grades[0] <= grades[2]
+    assert grades[0] < grades[2]

@@ -24,9 +24,7 @@ def plot_granules(model: GranulationModel, path: Path) -> None:
                 axes.plot(np.exp(corners), [0, 1, 1, 0], color=colour, linestyle=dashes, label=words)
             axes.set_xscale("log")
             axes.xaxis.set_major_formatter("{x:g}")
-            axes.set_xticks(
-                [float(f"{tick:.2g}") for tick in np.geomspace(*np.exp([granules.min(), granules.max()]), 5)]
-            )
+            axes.set_xticks([float(f"{tick:.2g}") for tick in np.exp(np.linspace(granules.min(), granules.max(), 5))])
             axes.minorticks_off()
             axes.spines[["top", "right"]].set_visible(False)
         row[0].set_ylabel(f"{input_words(name)}\n{ANALYTES[name].unit if name in ANALYTES else 'years'}")

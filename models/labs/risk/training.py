@@ -67,7 +67,8 @@ def _usable(panels: Panels, outcome: Outcome, patient_ids: np.ndarray) -> tuple[
 
 def _cross_validated(rows: Rows) -> list[PanelResult]:
     """Out-of-fold results on each panel that the table can form. The first is the table as it is."""
-    size, results = len(rows.values), []
+    size = len(rows.values)
+    results: list[PanelResult] = []
     for title, members in PANELS.items():
         known = rows.known & [name in members for name in rows.names]
         scored = enough(known, rows.names)
