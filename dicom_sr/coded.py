@@ -24,8 +24,8 @@ from liverd.models.ultrasound.results import FatEstimate, Grading, Status
 HAS_PROPERTIES = hd.sr.RelationshipTypeValues.HAS_PROPERTIES
 # OHIF prints nothing for a zero, and two decimals of anything else.
 SMALLEST_PERCENT = 0.01
-# Beyond 1 KB a DICOMweb server sends the coordinates separately, which not every viewer follows.
-MOST_CORNERS = 64
+# Keeps the coordinates under 1 KB, beyond which a DICOMweb server may send them apart from the report.
+MOST_CORNERS = 120
 RANGES: dict[tuple[str, ...], Code] = {
     ("mild", "moderate"): codes.MILD_TO_MODERATE,
     ("moderate", "severe"): codes.MODERATE_TO_SEVERE,

@@ -53,7 +53,8 @@ def open_study(page, folder, orthanc_url, study_uid):
     # The guided tour would cover the screen.
     page.add_init_script("localStorage.setItem('shownTours', JSON.stringify(['basicViewerTour']))")
     page.goto(f"{orthanc_url}/viewer?StudyInstanceUIDs={study_uid}")
-    page.locator(".cornerstone-canvas").first.wait_for()
+    # The window width appears once the first image is drawn. Before that, OHIF may lose a change of series.
+    page.locator("[data-cy=viewport-overlay-bottom-left]", has_text=re.compile(r"W:\s*\d")).wait_for()
 
 
 def open_series(page, description):
