@@ -66,7 +66,7 @@ def wait_until_idle(process: psutil.Process, port: int) -> None:
 @contextmanager
 def servers(folder: Path) -> Iterator[dict[str, tuple[psutil.Process, int]]]:
     plain_port, port, config = free_port(), free_port(), folder / "liverd.toml"
-    config.write_text(f'state_dir = "state"\nlog_level = "warning"\ndicom.port = {free_port()}\nhl7.port = {port}\n')
+    config.write_text(f'state_dir = "state"\nlog_level = "error"\ndicom.port = {free_port()}\nhl7.port = {port}\n')
     program = Path(sys.executable).with_name("liverd")
     subprocess.run([program, "init", "--config", config], check=True, stdout=subprocess.DEVNULL)
     plain = multiprocessing.Process(target=plain_server, args=(plain_port, folder / "plain.db"), daemon=True)

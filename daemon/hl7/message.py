@@ -153,7 +153,7 @@ def read_segments(message: bytes, header: Segment, encodings: Mapping[str, str])
     text = _decoded(message, header, encodings).replace("\0", "")
     if sum(map(text.count, (marks.field, marks.repetition, marks.component, marks.subcomponent))) > MAX_DELIMITERS:
         raise Unreadable(f"more than {MAX_DELIMITERS} fields and components")
-    lines = []
+    lines: list[str] = []
     for line in text.split("\r"):
         line = line.strip()
         # Between carriage returns, a line feed in a note is text, whatever follows it.

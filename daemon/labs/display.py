@@ -22,7 +22,7 @@ def summary_text(found: Summary) -> str:
 
 
 def _summary_lines(found: Summary) -> Iterator[str]:
-    about = [
+    about: list[Any] = [
         found["patient_id"] + (f" ({found['issuer']})" if found.get("issuer") else ""),
         {"F": "female", "M": "male"}.get(found.get("sex") or ""),
         found.get("age_y") is not None and f"age {found['age_y']:g}",
@@ -78,5 +78,5 @@ def write_scores(path: Path, summaries: Iterable[Summary]) -> int:
         }
         for found in summaries
     ]
-    write_table(path, list(rows[0]), rows)
+    write_table(path, list(dict.fromkeys(name for row in rows for name in row)), rows)
     return len(rows)

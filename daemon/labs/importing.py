@@ -40,11 +40,15 @@ def import_files(
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Imported:
     """History is stored and scored like the feed, but sends nothing new. `progress` gets bytes."""
-    imported, reader, files = Imported(), Reader(settings), []
+    imported, reader, named = Imported(), Reader(settings), set(paths)
+    files: list[Path] = []
     for path in expanded(paths):
-        if not is_hl7_file(path) and path in paths:
+        if is_hl7_file(path):
+            files.append(path)
+        elif path not in named:
+            imported.skipped.append(path)
+        else:
             raise InputError(f"{path} holds no HL7 message: no line begins with MSH and its delimiters.")
-        (files if is_hl7_file(path) else imported.skipped).append(path)
     sizes = [path.stat().st_size for path in files]
     batch: list[tuple[str, bytes]] = []
     done, total, size = 0, sum(sizes), 0

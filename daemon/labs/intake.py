@@ -122,9 +122,9 @@ def _add_findings(connection: Connection, fingerprint: str, readings: Mapping[in
     subjects, observations = [], []
     for message_id, reading in readings.items():
         for subject in reading.subjects:
-            subjects.append(row := subject._asdict() | {"message_id": message_id})
+            subjects.append(dict(zip(subject._fields[:-1], subject, strict=False), message_id=message_id))
             place = {"message_id": message_id, "subject": subject.number}
-            observations += [observation._asdict() | place for observation in row.pop("observations")]
+            observations += [observation._asdict() | place for observation in subject.observations]
     counts = Counter(notice for reading in readings.values() for notice in reading.notices)
     notices = [notice._asdict() | {"read_with": fingerprint, "count": times} for notice, times in counts.items()]
     statements = (_ADD_SUBJECTS, _ADD_OBSERVATIONS, _upserts(connection.dialect.name)["notices"])

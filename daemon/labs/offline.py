@@ -102,4 +102,6 @@ def _table_summaries(table: PanelTable, settings: Settings, models: Mapping[str,
         scored = score_panels(columns, models, settings.labs.ast_upper_limit)
         for index, (row, scores) in enumerate(zip(rows, scored, strict=True), start):
             values = {name: value for name, value in zip(names, row, strict=True) if value == value}
-            yield summary(table.patient_ids[index], values, scores, table.refused.get(index, {}))
+            # With neither an id nor a value it is no patient, but a row of units or a remark.
+            if values or table.patient_ids[index] != f"line {table.table.lines[index]}":
+                yield summary(table.patient_ids[index], values, scores, table.refused.get(index, {}))

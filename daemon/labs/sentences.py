@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from liverd.daemon.labs.entries import DIAGNOSES, Observation
+from liverd.daemon.labs.entries import DIAGNOSES, PRELIMINARY, Observation
 from liverd.daemon.labs.panels import Panel
 from liverd.models.labs.analytes import ANALYTES
 from liverd.models.labs.panels import listed
@@ -32,7 +32,8 @@ def inputs_of(score: Score, panel: Panel) -> list[Observation]:
 def score_sentence(score: Score, panel: Panel) -> str:
     by_source: dict[str, list[Observation]] = defaultdict(list)
     for used in sorted(inputs_of(score, panel), key=lambda used: used.day, reverse=True):
-        by_source[f"{used.day}, from the images' header" if used.code == FROM_IMAGES else str(used.day)].append(used)
+        remark = ", from the images' header" if used.code == FROM_IMAGES else ""
+        by_source[f"{used.day}{remark}{', preliminary' if used.status == PRELIMINARY else ''}"].append(used)
     parts = [f"{_named(inputs)} ({source})" for source, inputs in by_source.items()]
     if "age_y" in score.inputs:
         parts.append(f"age {panel.age:g}")

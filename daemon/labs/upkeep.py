@@ -29,19 +29,20 @@ _messages, _subjects = hl7_messages.c, lab_subjects.c
 def known_identities(connection: Connection, settings: Settings, patient_id: str, issuer: str | None) -> set[Identity]:
     """The id under each spelling of its issuer, and every id merged with it."""
     patients = find_patients(connection, settings, patient_id, issuer)
-    if len(patients) > 1:
-        issuers = sorted(patient.identity[1] for patient in patients)
-        raise InputError(f"The laboratory knows that id under the issuers {issuers}. Choose one with --issuer.")
     identities = {identity for patient in patients for identity in patient.identities}
     # Messages that were refused, or filed under another of the patient's ids, name the patient too.
     wanted = {name.casefold() for name in (issuer or settings.labs.issuer, *(known for _, known in identities)) if name}
     ids = {patient_id, *(name for name, _ in identities)}
-    mentions = select(_subjects.patient_id, _subjects.issuer).where(_subjects.patient_id.in_(ids), ~_subjects.chosen)
-    return identities | {
+    query = select(_subjects.patient_id, _subjects.issuer).where(_subjects.patient_id.in_(ids), ~_subjects.chosen)
+    mentions = {
         (name, known)
-        for name, known in connection.execute(mentions.distinct())
+        for name, known in connection.execute(query)
         if not (wanted and known) or known.casefold() in wanted
     }
+    issuers = sorted({known for name, known in identities | mentions if name == patient_id})
+    if len(patients) > 1 or (not wanted and len(set(issuers) - {""}) > 1):
+        raise InputError(f"The laboratory knows that id under the issuers {issuers}. Choose one with --issuer.")
+    return identities | mentions
 
 
 def erase_patient(connection: Connection, settings: Settings, patient_id: str, issuer: str | None) -> int:

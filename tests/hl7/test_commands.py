@@ -101,7 +101,7 @@ def test_the_program_prints_the_documented_shape(tmp_path):
 
 def test_a_table_as_a_spreadsheet_saves_it(tmp_path):
     header = "Patient ID;Age;Gender;ALT (U/L);AST_U_L;platelets_1e9_l;albumin_g_dl"
-    content = f"Liver clinic\r\n\r\n{header}\r\n007;55;male;45;40;230;4,2\r\n;;;;;;\r\n"
+    content = f"Liver clinic\r\n\r\n{header}\r\n;;;U/L;U/L;;g/dL\r\n007;55;male;45;40;230;4,2\r\n;;;;;;\r\n"
     assert scored(saved(tmp_path, content.encode("utf-8-sig"))) == scored(saved(tmp_path, TABLE, "clean"))
 
 

@@ -194,6 +194,14 @@ def test_erasure_follows_merges_and_shared_messages(site):
     assert history(site, "P2")["values"] == {"alt_u_l": 25} and history(site)["values"] == {"alt_u_l": 30}
 
 
+def test_erasure_by_a_second_id_refuses_when_that_is_ambiguous(site):
+    site.feed(panel(ids="P1^^^HOSP^MR~55^^^A"), panel(ids="P2^^^HOSP^MR~55^^^B"))
+    with pytest.raises(InputError, match="--issuer"):
+        erase(site, "55")
+    assert erase(site, "55", "A") == 1
+    assert history(site) is None and history(site, "P2")["scores"]["fib4"] == 1.4259
+
+
 def test_retention_drops_text_then_results_and_keeps_merges(site):
     site.configure(labs={"codes": {"GPT": "alt_u_l"}})
     site.feed(LOCAL, merge("P1", "OLD"), panel(ids="P2"), panel(header=msh("ORM^O01")), at=time.time() - 500 * DAY)

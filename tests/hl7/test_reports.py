@@ -21,6 +21,14 @@ def test_results_count_before_the_job_has_run_and_carry_their_dates(site):
     assert all("2026-03-10" in sentence for sentence in sentences)
 
 
+def test_a_preliminary_value_says_so_and_its_confirmation_replaces_nothing(site):
+    site.feed(panel(status="P"))
+    assert "(2026-03-10, preliminary)" in site.report(site.exam(days_ago=0))[0]
+    site.job()
+    site.feed(panel(header=later(15)))
+    assert site.reopened() == []
+
+
 def test_only_clinical_scores_are_reported(site):
     site.feed(panel(albumin=4.2, tg=150, ggt=50, bmi=32, glucose=95, waist=105))
     text = " ".join(site.sentences())

@@ -6,9 +6,11 @@ from contextlib import contextmanager
 
 import hl7
 import pytest
+from hl7apy.mllp import AbstractHandler, MLLPServer
 from hl7apy.parser import parse_message
 
 from liverd.config.settings import Peer
+from liverd.daemon.delivery.courier import Courier
 from liverd.daemon.delivery.transport import Refused, Unreachable
 from liverd.daemon.hl7.framing import framed
 from liverd.daemon.hl7.sending import hl7_transport
@@ -82,6 +84,22 @@ def test_erasure_takes_waiting_messages(site):
     with site.database.write() as connection:
         erase_patient(connection, site.settings, "P1", "")
     assert site.rows(reports) == site.rows(outbox) == []
+
+
+def test_the_outbox_delivers_to_an_hl7apy_server(site):
+    class Handler(AbstractHandler):
+        def reply(self):
+            received.append(parsed := parse_message(self.incoming_message))
+            return framed(message(msh("ACK"), f"MSA|AA|{parsed.msh.msh_10.value}")).decode()
+
+    received = []
+    site.feed(panel(), panel(ids="P2"))
+    site.job()
+    with MLLPServer("127.0.0.1", 0, {"ORU^R01^ORU_R01": (Handler,)}) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        Courier(Peer(**EMR | {"port": server.server_address[1]}), site.settings, site.database).step()
+        server.shutdown()
+    assert [row.state for row in site.rows(outbox)] == ["delivered"] * 2 and len(received) == 2
 
 
 @contextmanager
