@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from liverd.daemon.cli.options import ConfigOption, offline_settings
+from liverd.daemon.cli.options import ConfigOption, DeviceOption, EncoderDirOption, offline_settings, with_compute
 
 app = typer.Typer()
 
@@ -30,6 +30,8 @@ def ultrasound(
     epochs: Annotated[int, typer.Option(min=1, help="Passes over the patients in each fit.")] = 100,
     alpha: Alpha = 0.1,
     config: ConfigOption = None,
+    device: DeviceOption = None,
+    encoder_dir: EncoderDirOption = None,
 ) -> None:
     """Compare encoders, graph networks, ablations and conformal sets, and print the paper's tables."""
     from liverd.daemon.compare.ultrasound import compare_ultrasound
@@ -38,7 +40,7 @@ def ultrasound(
         studies,
         labels,
         out,
-        offline_settings(config),
+        with_compute(offline_settings(config), device=device, encoder_dir=encoder_dir),
         encoders=encoder or (),
         classes=classes or (),
         repeats=repeats,
@@ -66,6 +68,8 @@ def fat(
     steps: Annotated[int, typer.Option(min=1, help="Batches of 32 exams in each fit.")] = 400,
     alpha: Alpha = 0.1,
     config: ConfigOption = None,
+    device: DeviceOption = None,
+    encoder_dir: EncoderDirOption = None,
 ) -> None:
     """Train the deterministic, dropout and Bayesian fat networks, and set them against the default recipe."""
     from liverd.daemon.compare.fat import compare_fat_estimators
@@ -74,7 +78,7 @@ def fat(
         studies,
         labels,
         out,
-        offline_settings(config),
+        with_compute(offline_settings(config), device=device, encoder_dir=encoder_dir),
         hepatorenal=hepatorenal,
         threshold=threshold,
         repeats=repeats,

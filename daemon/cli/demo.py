@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from liverd.daemon.cli import compare
+from liverd.daemon.cli.options import EncoderDirOption
 
 app = typer.Typer()
 app.add_typer(compare.app, name="compare", help="Compare published methods on labelled exams.", no_args_is_help=True)
@@ -19,9 +20,7 @@ def demo(
     ] = None,
     keep: Annotated[bool, typer.Option("--keep", help="Leave the daemon and its console open until Ctrl-C.")] = False,
     out: Annotated[Path, typer.Option(help="Each run saves its reports in a new folder here.")] = Path("liverd-demo"),
-    encoder_dir: Annotated[
-        Path | None, typer.Option(help="Take the encoder's weights from this folder instead of downloading them.")
-    ] = None,
+    encoder_dir: EncoderDirOption = None,
 ) -> None:
     """Run the daemon and a small PACS on this machine, send exams, and print the reports."""
     from liverd.daemon.demo.script import run_demo

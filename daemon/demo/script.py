@@ -21,7 +21,7 @@ from liverd.models.ultrasound.spec import DEFAULT_SPEC
 
 _REPORTS_PER_EXAM = 2
 _SIMULATED = (
-    "Everything here is simulated: the patients, the images and the blood results. The model is trained on simulated "
+    "Everything here is simulated: the patients, the images and the blood results. The grader is trained on simulated "
     "exams, so its answers show that the software works and say nothing about real livers."
 )
 _REAL = (
@@ -34,8 +34,6 @@ def run_demo(data: Path | None, keep: bool, out: Path, encoder_dir: Path | None)
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     cases, notice = (real_cases(data), _REAL) if data else (simulated_cases(), _SIMULATED)
-    if encoder_dir and not encoder_dir.is_dir():
-        raise InputError(f"--encoder-dir {encoder_dir} is not a folder.")
     say(notice)
     say()
     with ExitStack() as running:
@@ -79,7 +77,8 @@ def _install_encoders(site: Site, source: Path | None) -> None:
 def _train(site: Site, model: Path) -> None:
     say(f"Simulating {TRAINING_PATIENTS} patients, and training on them with `liverd train ultrasound`.")
     labels = write_cohort(training_cohort(), site.folder / "training")
-    site.run("train", "ultrasound", "--studies", labels.with_name("studies"), "--labels", labels, "--out", model)
+    folders = ("--studies", labels.with_name("studies"), "--labels", labels, "--out", model)
+    site.run("train", "ultrasound", *folders, "--fat-scale", "simulated fat percentage")
     bundle = read_bundle(model)
     say(f"Cross-validated AUC on these simulated patients: {bundle.manifest.validation.metrics['auc']}.", 2)
     say(f"Putting {bundle.id} in force with `liverd models promote`.")
