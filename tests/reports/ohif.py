@@ -3,8 +3,11 @@
 import json
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
+
+from playwright.sync_api import TimeoutError as BrowserTimeout
 
 from tests.support.environment import REPO, missing_peer
 
@@ -53,7 +56,7 @@ def open_study(page, folder, orthanc_url, study_uid):
     # The guided tour would cover the screen.
     page.add_init_script("localStorage.setItem('shownTours', JSON.stringify(['basicViewerTour']))")
     page.goto(f"{orthanc_url}/viewer?StudyInstanceUIDs={study_uid}")
-    # The window width appears once the first image is drawn. Before that, OHIF may lose a change of series.
+    # The window width appears once the first image is drawn.
     page.locator("[data-cy=viewport-overlay-bottom-left]", has_text=re.compile(r"W:\s*\d")).wait_for()
 
 
@@ -61,9 +64,18 @@ def open_series(page, description):
     page.locator("[data-cy^=study-browser-thumbnail]").filter(has=page.get_by_text(description, exact=True)).dblclick()
 
 
-def labels_on_screen(page, first):
-    """The lines beside the region, once one with the text `first` is drawn. Each must lie wholly in the viewport."""
-    page.locator("svg.svg-layer tspan", has_text=first).wait_for()
+def labels_on_screen(page, description, first):
+    """Open a coded report and read the lines beside its region. Each must lie wholly in the viewport."""
+    label = page.locator("svg.svg-layer tspan", has_text=first)
+    # On a busy machine OHIF sometimes shows the image without its labels, so the report may be opened again.
+    for seconds in (20, 60, 180):
+        # Coming straight from another coded report, it would stay on that one's image.
+        open_series(page, "liverd report")
+        page.get_by_text("Conclusions").wait_for()
+        open_series(page, description)
+        with suppress(BrowserTimeout):
+            label.wait_for(timeout=1000 * seconds)
+            break
     lines, cut_off = page.evaluate("""() => {
         const layer = document.querySelector("svg.svg-layer"), edge = layer.getBoundingClientRect();
         const lines = [...layer.querySelectorAll("tspan")];

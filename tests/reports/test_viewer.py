@@ -58,8 +58,7 @@ def test_the_text_report_gives_the_latest_result_without_scrolling(viewer, tmp_p
 
 
 def test_the_coded_report_shows_the_result_and_a_zero_that_reads_as_nothing_else(viewer, tmp_path):
-    open_series(viewer, "liverd v2 measurements")
-    assert labels_on_screen(viewer, "Images used") == [
+    assert labels_on_screen(viewer, "liverd v2 measurements", "Images used") == [
         "Uncertain: no or mild steatosis. Images used: 2.00 {images}",
         "Probability of no steatosis: 38.40 %",
         "Probability of mild steatosis: 61.60 %",
@@ -70,10 +69,6 @@ def test_the_coded_report_shows_the_result_and_a_zero_that_reads_as_nothing_else
 
 
 def test_a_coded_refusal_shows_its_reason_and_no_grade(viewer, tmp_path):
-    # OHIF keeps its place in the images when one coded report directly follows another.
-    open_series(viewer, "liverd report")
-    viewer.get_by_text("No steatosis.", exact=True).wait_for()
-    open_series(viewer, "refusal")
     expected = ["Not graded: unfamiliar scanner or settings. Images sent: 3.00 {images}"]
-    assert labels_on_screen(viewer, "Not graded") == expected
+    assert labels_on_screen(viewer, "refusal", "Not graded") == expected
     viewer.screenshot(path=tmp_path / "refusal.png")
