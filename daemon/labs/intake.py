@@ -119,7 +119,8 @@ def _patients(readings: Iterable[Reading]) -> set[str]:
 
 
 def _add_findings(connection: Connection, fingerprint: str, readings: Mapping[int, Reading]) -> None:
-    subjects, observations = [], []
+    subjects: list[dict[str, Any]] = []
+    observations: list[dict[str, Any]] = []
     for message_id, reading in readings.items():
         for subject in reading.subjects:
             subjects.append(dict(zip(subject._fields[:-1], subject, strict=False), message_id=message_id))
