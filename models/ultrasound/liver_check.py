@@ -1,17 +1,52 @@
-"""Whether a frame shows a liver."""
+"""Whether a frame shows a liver. The check ships with liverd, and is the same under every site's bundle."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache
 
 import numpy as np
 
+from liverd.models.bundle import BUNDLED, read_bundle
 from liverd.models.ultrasound.frames import CleanFrame, Features
+from liverd.models.ultrasound.liver_check_cues import COUNT, cues
 
-VERSION = 0
+# Raise it whenever `describe` would give other numbers.
+VERSION = 1
+KIND = "liver_check"
+# An apex this many fan depths above the picture means parallel beams.
+_LINEAR_APEX = 10
+# Each further frame is another chance to err, so the best of many must score higher than a frame alone.
+_PER_DOUBLING = 0.35
 
 
 def describe(frames: Sequence[CleanFrame]) -> Features:
-    return {}
+    return {
+        "liver_cues": np.array([cues(frame) for frame in frames], np.float32).reshape(-1, COUNT),
+        "linear_probe": np.array([frame.apex[1] < -_LINEAR_APEX * len(frame.pixels) for frame in frames], bool),
+    }
 
 
 def liver_frames(features: Features) -> np.ndarray:
-    return np.ones(len(features["generic"]), bool)
+    """Which frames of one exam show a liver."""
+    return decide(scores(features, _shipped()), features["linear_probe"])
+
+
+def inputs(features: Features) -> np.ndarray:
+    return np.concatenate([features["generic"], features["liver_cues"]], axis=1, dtype=np.float32)
+
+
+def scores(features: Features, weights: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Above zero for a liver."""
+    values = (inputs(features) - weights["centre"]) * weights["scale"]
+    hidden = np.maximum(values @ weights["hidden"] + weights["hidden_bias"], 0)
+    return hidden @ weights["output"] + values @ weights["direct"] + weights["bias"]
+
+
+def decide(frame_scores: np.ndarray, linear_probe: np.ndarray) -> np.ndarray:
+    # A linear probe sees a few centimetres, which is too little liver to grade even when it sees some.
+    found = (frame_scores > 0) & ~linear_probe
+    return found & (frame_scores[found] > _PER_DOUBLING * np.log2(max(1, len(found)))).any()
+
+
+@cache
+def _shipped() -> dict[str, np.ndarray]:
+    return {name: array.astype(np.float32) for name, array in read_bundle(BUNDLED / KIND, KIND).arrays().items()}

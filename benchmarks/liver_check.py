@@ -1,0 +1,203 @@
+"""Test the liver-view check with each source left out of fitting in turn, and rebuild its weights."""
+
+import argparse
+import shutil
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from itertools import islice
+from pathlib import Path
+from unittest.mock import patch
+
+import cv2
+import numpy as np
+from PIL import Image
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+
+from benchmarks.liver_examples import FITTED_SOURCES, examples
+from liverd.daemon.encoders import EncoderWeights
+from liverd.models.bundle import BUNDLED, Manifest, Validation, read_bundle, write_bundle
+from liverd.models.evaluation import proportion
+from liverd.models.ultrasound import grader, liver_check
+from liverd.models.ultrasound.cohort import selected
+from liverd.models.ultrasound.features import Extractor
+from liverd.models.ultrasound.frames import Features
+from liverd.models.ultrasound.liver_check_cues import COUNT, WHOLE_VIEW_COUNT
+from liverd.models.ultrasound.results import Status
+from liverd.models.ultrasound.spec import DEFAULT_SPEC, DEFAULT_TRUNK
+
+Weights = dict[str, np.ndarray]
+_NETWORKS = 3
+# Calling another organ a liver is the worse mistake.
+_CAUTION = 0.5
+_CARD = """# Liver-view check
+
+Says whether an ultrasound frame shows a liver. It grades nothing. See `docs/liver-check.md` for the method, how to read
+these figures, and the limits. Rebuild it with `python -m benchmarks.liver_check --data DIR --write`.
+
+{table}
+
+## Training data
+
+- Byra et al., Int J CARS 2018; Zenodo 1009146; CC BY 4.0.
+- AUL: Xu et al., Brief Bioinform 2023; Zenodo 7272660; CC BY 4.0 in its metadata, while its description also asserts
+  copyright.
+- BUS-UCLM: Vallez et al. 2025; doi:10.17632/7fvgj4jsp7.3; CC BY 4.0.
+- HC18: van den Heuvel et al. 2018; Zenodo 1327317; CC BY 4.0.
+- liverd's simulated exams, and altered copies of all of these.
+"""
+
+
+@dataclass(frozen=True)
+class Table:
+    """A row for each frame. One that cleaning set aside is not `usable`, and its features are zero."""
+
+    features: Features
+    liver: np.ndarray
+    source: np.ndarray
+    exam: np.ndarray
+    kind: np.ndarray
+    donor: np.ndarray
+    usable: np.ndarray
+
+
+def _table(data: Path, cache: Path | None) -> Table:
+    if cache and cache.exists():
+        columns = dict(np.load(cache))
+    else:
+        extractor, stream = Extractor(DEFAULT_SPEC, EncoderWeights(download=True), "cpu"), examples(data)
+        rows, parts = [], []
+        while batch := list(islice(stream, 32)):
+            rows += [(e.liver, e.source, e.exam, e.kind, e.donor, e.frame is not None) for e in batch]
+            if frames := [example.frame for example in batch if example.frame]:
+                parts.append(extractor.extract(frames))
+        names = ("liver", "source", "exam", "kind", "donor", "usable")
+        columns = dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
+        for name, first in parts[0].items():
+            columns[f"features.{name}"] = np.zeros((len(rows), *first.shape[1:]), first.dtype)
+            columns[f"features.{name}"][columns["usable"]] = np.concatenate([part[name] for part in parts])
+        if cache:
+            np.savez(cache, **columns)
+    features = {name.removeprefix("features."): columns.pop(name) for name in list(columns) if "." in name}
+    return Table(features, **columns)
+
+
+def fit(table: Table, left_out: np.ndarray) -> Weights:
+    """The mean of two opinions: small networks on everything, and a linear model on the whole-view cues."""
+    rows = table.usable & np.isin(table.source, FITTED_SOURCES) & (table.kind != "restyled") & ~left_out
+    values, liver = liver_check.inputs(selected(table.features, rows)), table.liver[rows]
+    # The encoder's many numbers would otherwise drown the few cues.
+    emphasis = np.repeat([0.15, 1.5], [values.shape[1] - COUNT, COUNT])
+    centre, scale = values.mean(axis=0), (emphasis / (values.std(axis=0) + 0.01)).astype(np.float32)
+    values = (values - centre) * scale
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        networks = [
+            MLPClassifier((32,), alpha=0.5, max_iter=12, random_state=seed).fit(values, liver)
+            for seed in range(_NETWORKS)
+        ]
+    whole_view = np.s_[-COUNT : WHOLE_VIEW_COUNT - COUNT]
+    linear = LogisticRegression(C=0.05, max_iter=500).fit(values[:, whole_view], liver)
+    direct = np.zeros_like(centre)
+    direct[whole_view] = linear.coef_[0] / 2
+    return {
+        "centre": centre,
+        "scale": scale,
+        "direct": direct,
+        "hidden": np.hstack([network.coefs_[0] for network in networks]).astype(np.float16),
+        "hidden_bias": np.hstack([network.intercepts_[0] for network in networks]),
+        "output": np.hstack([network.coefs_[1][:, 0] for network in networks]) / (2 * _NETWORKS),
+        "bias": (np.mean([network.intercepts_[1] for network in networks]) + linear.intercept_) / 2 - _CAUTION,
+    }
+
+
+def _exams(table: Table, rows: np.ndarray) -> list[np.ndarray]:
+    grouped = defaultdict(list)
+    for row in np.flatnonzero(rows):
+        grouped[table.exam[row]].append(row)
+    return [np.array(exam) for exam in grouped.values()]
+
+
+def _trials(table: Table, data: Path, shipped: Weights) -> Iterator[tuple[str, bool, np.ndarray, np.ndarray]]:
+    """A name, whether its exams are livers, its rows, and every row's score by a model that did not fit them."""
+    original = table.kind == "original"
+    for source in FITTED_SOURCES:
+        own = table.source == source
+        scores = liver_check.scores(table.features, fit(table, own | (table.donor == source)))
+        for liver in (True, False):
+            if (rows := own & original & (table.liver == liver)).any():
+                yield (
+                    source + ("" if source != "simulated" else " livers" if liver else " other organs"),
+                    liver,
+                    rows,
+                    scores,
+                )
+        if (rows := own & (table.kind == "restyled")).any():
+            yield f"{source}, restyled", True, rows, scores
+        if source == "breast-uclm":
+            yield (
+                f"{source}, warped into fans",
+                False,
+                own & (table.kind == "altered") & ~table.features["linear_probe"],
+                scores,
+            )
+    yield "vendor-dicom", False, table.source == "vendor-dicom", liver_check.scores(table.features, shipped)
+
+    # AUL names no scanners, and the size of the screen is the nearest thing to one.
+    sizes = {path.stem: Image.open(path).size for path in (data / "aul" / "images").iterdir()}
+    screens = np.array(
+        [{(1024, 768): 0, (720, 576): 1}.get(sizes[exam], 2) if exam in sizes else -1 for exam in table.exam]
+    )
+    scores = np.zeros(len(screens))
+    for screen in range(3):
+        weights = fit(table, (screens == screen) | (table.donor == "aul"))
+        scores[screens == screen] = liver_check.scores(selected(table.features, screens == screen), weights)
+    yield "aul, one screen format at a time", True, (screens >= 0) & original, scores
+
+
+def _graded(model: grader.Grader, features: Features, found: np.ndarray) -> bool:
+    with patch.object(grader, "liver_frames", lambda chosen: np.ones(len(chosen["generic"]), bool)):
+        return bool(found.any()) and model.grade(selected(features, found)).status is Status.ASSESSED
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--cache", type=Path, help="an .npz file that keeps the features between runs")
+    parser.add_argument("--write", action="store_true", help="replace the shipped weights")
+    arguments = parser.parse_args()
+    cv2.setNumThreads(1)
+    table = _table(arguments.data, arguments.cache)
+    shipped, model = fit(table, np.zeros(len(table.liver), bool)), grader.Grader(read_bundle(BUNDLED / "ultrasound"))
+
+    lines = [
+        "| Left out of fitting | Shows | Exams | Judged rightly | Graded by the shipped model |",
+        "|---|---|---|---|---|",
+    ]
+    metrics, exam_count = {}, 0
+    for name, liver, rows, scores in _trials(table, arguments.data, shipped):
+        right, graded, patients = [], [], []
+        for exam in np.flatnonzero(rows)[:, None] if "warped" in name else _exams(table, rows):
+            features = selected(table.features, exam[table.usable[exam]])
+            found = liver_check.decide(scores[exam[table.usable[exam]]], features["linear_probe"])
+            right.append(found.any() == liver)
+            graded.append(not liver and _graded(model, features, found))
+            patients.append(table.exam[exam[0]].split(":")[0])
+        metrics[name], exam_count = proportion(right, patients), exam_count + len(right)
+        wrongly_graded = "" if liver else proportion(graded, patients)
+        lines.append(
+            f"| {name} | {'liver' if liver else 'no liver'} | {len(right)} | {metrics[name]} | {wrongly_graded} |"
+        )
+    print("\n".join(lines))
+    if arguments.write:
+        settings = {"cues": liver_check.VERSION, "trunk": asdict(DEFAULT_TRUNK)}
+        validation = Validation("each source left out of fitting in turn", exam_count, False, metrics)
+        manifest = Manifest(liver_check.KIND, ", ".join(FITTED_SOURCES), validation, settings)
+        shutil.rmtree(BUNDLED / liver_check.KIND, ignore_errors=True)
+        write_bundle(BUNDLED / liver_check.KIND, manifest, shipped, _CARD.format(table="\n".join(lines)))
+
+
+if __name__ == "__main__":
+    main()
