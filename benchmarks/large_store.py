@@ -1,6 +1,6 @@
 """The console, the metrics, `liverd status` and the lab job on a large store, and on one a tenth of its size.
 
-A full-size store takes about 4 GB of disk. Each time is the median of five runs, after a first that is shown apart.
+A full-size store takes about 3 GB of disk. Each time is the median of five runs, after a first that is shown apart.
 """
 
 import argparse
