@@ -1,11 +1,11 @@
 """Reading the one TOML file."""
 
+import json
 import os
 import tomllib
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
 from pydantic import ValidationError
 
 from liverd.config.settings import Settings
@@ -21,7 +21,10 @@ _SITE_KEYED = {"codes", "encodings"}
 
 def load_settings(path: Path) -> Settings:
     try:
-        table = _normalised(tomllib.loads(str(from_bytes(path.read_bytes()).best() or "")))
+        content = path.read_bytes()
+        table = _normalised(tomllib.loads(content.decode(json.detect_encoding(content))))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not in UTF-8. Save it again with that encoding.") from error
     except OSError as error:
         raise InputError(f"Can't read {path}: {error.strerror}. `liverd init --config {path}` writes one.") from error
     except tomllib.TOMLDecodeError as error:

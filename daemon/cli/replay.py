@@ -70,6 +70,8 @@ def replay(
             figures = validate(out / "validation.html", replayed, matching, chosen.bundle, workers, settings.limits)
             for name, figure in figures.items():
                 print(f"  {name}: {figure}")
+            if not figures:
+                print("There are no headline figures: no patient is both independently labelled and new to the model.")
             print(f"Validation report: {out / 'validation.html'}")
 
 

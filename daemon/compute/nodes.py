@@ -38,10 +38,18 @@ def run_scheduler(settings: Settings) -> None:
 def run_worker(settings: Settings, threads: int) -> None:
     """One task at a time, so that a crash or a hang takes no other task with it."""
     from distributed import Worker
+    from distributed.utils import get_ip
 
     os.environ["OMP_NUM_THREADS"] = str(threads)
     importlib.import_module("liverd.daemon.compute.preload")
-    _run(settings, lambda **options: Worker(settings.compute.scheduler, nthreads=1, memory_limit=0, **options))
+
+    def make_worker(**options: Any) -> Any:
+        # Left alone, a worker listens on every interface, even for a loopback scheduler without TLS.
+        address = urlsplit(settings.compute.scheduler or "")
+        host = get_ip(address.hostname, address.port)
+        return Worker(address.geturl(), host=host, protocol=address.scheme, nthreads=1, memory_limit=0, **options)
+
+    _run(settings, make_worker)
 
 
 def _run(settings: Settings, make_node: Callable[..., Any]) -> None:

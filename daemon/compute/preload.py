@@ -17,6 +17,8 @@ for module in (
     "liverd.dicom_sr.reports",
 ):
     importlib.import_module(module)
+# highdicom reads this 22 MB table for its first report.
+importlib.import_module("highdicom._standard_utils").get_module_attribute_map()
 # Collecting these objects would write to their pages, and so copy them into every worker.
 gc.freeze()
 gc.enable()

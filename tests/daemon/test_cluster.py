@@ -2,6 +2,7 @@ import subprocess
 from contextlib import ExitStack
 from functools import partial
 
+import psutil
 import pytest
 
 from liverd.daemon.compute.parcel import Parcel
@@ -43,7 +44,7 @@ def test_a_cluster_gives_the_local_results_and_a_killed_worker_loses_nothing(sit
             return process
 
         start("scheduler")
-        victim, _ = start("worker"), start("worker")
+        victim, survivor = start("worker"), start("worker")
         daemon.configure(compute=compute)
         running.enter_context(daemon)
         for exam in exams:
@@ -55,6 +56,10 @@ def test_a_cluster_gives_the_local_results_and_a_killed_worker_loses_nothing(sit
                 wait_for(lambda: len(daemon.rows(analyses.select())) > 48, "work to begin")
                 victim.kill()
         remote = {result.exam_id - 4: result.grading for result in daemon.results() if result.exam_id > 4}
+        listening = [
+            item.laddr.ip for item in psutil.Process(survivor.pid).net_connections() if item.status == "LISTEN"
+        ]
+    assert set(listening) == {"127.0.0.1"}
     assert remote.keys() == local.keys()
     for key, grading in remote.items():
         assert grading["probabilities"] == pytest.approx(local[key]["probabilities"], abs=1e-5)

@@ -24,7 +24,7 @@ from tests.support.pacs import send, text_of
 
 
 def test_orthanc_forwards_real_exams_and_gets_both_reports_back(tmp_path):
-    exams = [exam for exam in byra_exams(real_data("byra2018")) if exam.fat_percent in (4, 85)]
+    exams = [exam for exam in byra_exams(real_data("byra2018")) if exam.fat_percent in (0, 85)][-2:]
     daemon = Daemon(tmp_path / "liverd")
     # The recipe in the operator's guide, word for word.
     (recipe,) = re.findall(r"```lua\n(.*?)```", (REPO / "docs/operating.md").read_text(), re.DOTALL)
@@ -83,7 +83,7 @@ def test_it_notifies_systemd_tells_nobody_else_and_names_no_patient(site, pacs, 
         with site(Daemon, wrapper=trace, environment=environment, log_level="debug", **ports) as daemon:
             assert [systemd.recv(99), systemd.recv(99)] == [b"READY=1", b"WATCHDOG=1"]
             assert is_accepted(ports["hl7"]["port"], panel(patient_id, 1, name=name))
-            is_accepted(ports["hl7"]["port"], f"MSH|^~\\&|{patient_id}\rPID|{name}")
+            is_accepted(ports["hl7"]["port"], f"MSH|^~\\&|LAB\rPID|{patient_id}|{name}")
             daemon.send(exam + odd)
             assert send(
                 daemon.port, simulated_exam(patient_id, 1, 3, views=["liver"], SeriesInstanceUID=None, **identity)
@@ -145,7 +145,7 @@ def test_init_doctor_and_status_on_a_new_machine(tmp_path, pacs):
     config = tmp_path / "site" / "liverd.toml"
     assert "liverd init" in liverd("status", "--config", config, check=False).stderr
     (tmp_path / "weights").mkdir()
-    (tmp_path / "weights" / "densenet121.tv_in1k.safetensors").write_text("not weights")
+    (tmp_path / "weights" / "resnet18.a1_in1k.safetensors").write_text("not weights")
     assert "checksum" in liverd("init", "--config", config, "--encoder-dir", tmp_path / "weights", check=False).stderr
     config.write_text(edited := config.read_text().replace("4242", str(pacs.port)).replace("11112", str(free_port())))
     liverd("init", "--config", config)
