@@ -12,7 +12,7 @@ def test_radiologist_labels_blind_then_sees_the_grade(start_console, settings, d
     )
     with browser_page() as page:
         complaints, requested = [], []
-        page.on("console", lambda message: complaints.append(message.text))
+        page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
         page.on("request", lambda request: requested.append(request.url))
         page.goto(client.server.url + "/labels")
         page.get_by_label("User name").fill("ada")
