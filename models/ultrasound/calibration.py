@@ -15,7 +15,7 @@ MIN_FAT_PATIENTS = 20
 # No cohort supports more certainty than this.
 FLOOR = 0.002
 # A weak prior on the slope, which keeps it finite when the classes separate.
-SLOPE_PENALTY = 0.02
+SLOPE_PENALTY = 0.05
 
 
 @dataclass(frozen=True)

@@ -99,5 +99,6 @@ def choose_task(labels: Labels, recipe: Recipe) -> tuple[int, str]:
         finer = f" {count} classes need {shortfall}."
     raise InputError(
         f"The cohort is too small. Calibrating {count} classes at alpha {recipe.alpha:g} needs {shortfall}. "
-        "A patient counts once, and only with a liver view and a label that liverd's own grade can't have swayed."
+        "A patient counts once, and only with a liver view and a label that liverd's own grade can't have swayed. "
+        "Ids that share an identical image count as one patient."
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -16,6 +16,8 @@ from liverd.models.ultrasound.frames import LabelledExam
 from liverd.models.ultrasound.graph import ExamGraph, exam_graph
 from liverd.models.ultrasound.recipe import Recipe
 from liverd.models.ultrasound.results import TASKS
+
+CALIBRATIONS_PER_FOLD = 12
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def patient_folds(labels: Labels, recipe: Recipe) -> np.ndarray:
 
 
 def cross_validate(graphs: Sequence[ExamGraph], labels: Labels, classes: int, recipe: Recipe) -> HeldOut:
-    """Nested: a fold is judged by calibration from models that saw neither it nor the patients being scored."""
+    """Nested: a patient is judged by a model and a calibration to which they contributed nothing."""
     folds = patient_folds(labels, recipe)
     counted, fold_of = labels[labels.counted], folds[labels.counted]
 
@@ -68,38 +70,46 @@ def cross_validate(graphs: Sequence[ExamGraph], labels: Labels, classes: int, re
     probabilities, fat = np.empty((len(fold_of), classes)), np.full((len(fold_of), 3), np.nan)
     sets = np.empty(probabilities.shape, bool)
     for fold in range(recipe.folds):
-        tested = fold_of == fold
-        outputs = scores[fold, tested] = without(fold)
-        calibrated = calibrate(scores[fold, ~tested], counted[~tested], classes, recipe)
-        probabilities[tested] = calibrated.link(outputs)
-        sets[tested] = calibrated.sets.sets(probabilities[tested])
-        if calibrated.fat:
-            fat[tested] = calibrated.fat(outputs)
+        outputs, members = scores[fold], np.flatnonzero(fold_of == fold)
+        outputs[members] = without(fold)
+        # No model behind these outputs saw this fold, so its other patients may calibrate too.
+        for tested in np.array_split(members, min(len(members), CALIBRATIONS_PER_FOLD)):
+            others = np.delete(np.arange(len(fold_of)), tested)
+            calibrated = calibrate(outputs[others], counted[others], classes, _finite(recipe, counted[others], classes))
+            probabilities[tested] = calibrated.link(outputs[tested])
+            sets[tested] = calibrated.sets.sets(probabilities[tested])
+            if calibrated.fat:
+                fat[tested] = calibrated.fat(outputs[tested])
     return HeldOut(counted, scores[fold_of, np.arange(len(fold_of))], probabilities, sets, fat)
 
 
+def _finite(recipe: Recipe, labels: Labels, classes: int) -> Recipe:
+    """One patient short, a class would be in every set, and its coverage would be perfect for no merit."""
+    fewest = np.bincount(labels.classes(classes), minlength=classes).min() if recipe.per_class else len(labels.grades)
+    return replace(recipe, alpha=max(recipe.alpha, 1 / (max(int(fewest), 1) + 1)))
+
+
 def figures(held_out: HeldOut) -> dict[str, Estimate]:
-    probabilities, sets = held_out.probabilities, held_out.sets
+    """Intervals resample patients, so the rows may be those of several repeats."""
+    probabilities, sets, patients = held_out.probabilities, held_out.sets, held_out.labels.patients
     classes = probabilities.shape[1]
-    truth = held_out.labels.classes(classes)
-    found = {"auc": evaluation.auc(truth > 0, 1 - probabilities[:, 0])}
+    truth, single = held_out.labels.classes(classes), sets.sum(axis=1) == 1
+    found = {"auc": evaluation.auc(truth > 0, 1 - probabilities[:, 0], patients)}
     if classes > 2:
-        found["auc_moderate_or_severe"] = evaluation.auc(truth > 1, probabilities[:, 2:].sum(axis=1))
-    found["accuracy"] = evaluation.proportion(probabilities.argmax(axis=1) == truth)
-    found["coverage"] = evaluation.coverage(sets, truth)
+        found["auc_moderate_or_severe"] = evaluation.auc(truth > 1, probabilities[:, 2:].sum(axis=1), patients)
+    found["accuracy"] = evaluation.proportion(probabilities.argmax(axis=1) == truth, patients)
+    found["coverage"] = evaluation.coverage(sets, truth, patients)
     for label, name in enumerate(TASKS[classes]):
-        found[f"coverage_{name}"] = evaluation.proportion(sets[truth == label, label])
-    found["set_size"] = evaluation.set_size(sets)
-    found["confident"] = evaluation.proportion(sets.sum(axis=1) == 1)
+        found[f"coverage_{name}"] = evaluation.proportion(sets[truth == label, label], patients[truth == label])
+    found["set_size"] = evaluation.set_size(sets, patients)
+    found["confident"] = evaluation.proportion(single, patients)
     with suppress(evaluation.Undefined):
-        found["accuracy_when_confident"] = evaluation.coverage(
-            sets[sets.sum(axis=1) == 1], truth[sets.sum(axis=1) == 1]
-        )
+        found["accuracy_when_confident"] = evaluation.coverage(sets[single], truth[single], patients[single])
     known = np.isfinite(held_out.labels.fat) & np.isfinite(held_out.fat[:, 0])
     measured, (percent, low, high) = held_out.labels.fat[known], held_out.fat[known].T
     with suppress(evaluation.Undefined):
-        found["fat_mae"] = evaluation.mae(measured, percent)
-        found["fat_coverage"] = evaluation.proportion((low <= measured) & (measured <= high))
-        found["fat_interval_width"] = evaluation.mean(high - low)
-        found["spearman"] = evaluation.spearman(measured, percent)
+        found["fat_mae"] = evaluation.mae(measured, percent, patients[known])
+        found["fat_coverage"] = evaluation.proportion((low <= measured) & (measured <= high), patients[known])
+        found["fat_interval_width"] = evaluation.mean(high - low, patients[known])
+        found["spearman"] = evaluation.spearman(measured, percent, patients[known])
     return found

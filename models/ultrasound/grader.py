@@ -14,6 +14,7 @@ from liverd.models.ultrasound.liver_check import liver_frames
 from liverd.models.ultrasound.model import Model, part_of
 from liverd.models.ultrasound.recipe import Recipe
 from liverd.models.ultrasound.results import FatEstimate, Grading, Reason, SetAside, Status
+from liverd.models.ultrasound.spec import FeatureSpec
 
 # In an exam that is familiar on the whole, a frame is set aside only when it lies this far out.
 FRAME_LIMIT = 1.25
@@ -22,7 +23,7 @@ FRAME_LIMIT = 1.25
 class Grader:
     def __init__(self, bundle: Bundle) -> None:
         settings, arrays = bundle.manifest.settings, bundle.arrays()
-        self.bundle = bundle
+        self.bundle, self.spec = bundle, FeatureSpec.of(bundle)
         self.classes: tuple[str, ...] = tuple(settings["classes"])
         self.recipe = Recipe.from_json(settings["recipe"])
         self.model = Model.from_arrays(arrays, self.recipe)

@@ -4,10 +4,11 @@ import hashlib
 import secrets
 from collections.abc import Iterable
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 
-from liverd.models.bundle import Bundle
+from liverd.models.bundle import Bundle, read_bundle
 
 # Ids are few enough to guess, so each guess is made to cost: 4 MB and about 10 ms.
 _COST = 2**12
@@ -20,26 +21,14 @@ def membership_arrays(patients: Iterable[str]) -> dict[str, np.ndarray]:
 
 
 def was_trained_on(bundle: Bundle, patient: str) -> bool:
-    salt, marks = _members(_ById(bundle))
+    salt, marks = _members(bundle.path, bundle.id)
     return _mark(patient, salt) in marks
 
 
-class _ById:
-    """Lets a bundle key a cache."""
-
-    def __init__(self, bundle: Bundle) -> None:
-        self.bundle = bundle
-
-    def __hash__(self) -> int:
-        return hash(self.bundle.id)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _ById) and other.bundle.id == self.bundle.id
-
-
 @lru_cache(maxsize=8)
-def _members(key: _ById) -> tuple[bytes, frozenset[int]]:
-    arrays = key.bundle.arrays()
+def _members(path: Path, bundle_id: str) -> tuple[bytes, frozenset[int]]:
+    """The id is part of the cache's key, as a folder may be filled again."""
+    arrays = read_bundle(path).arrays()
     return arrays["members.salt"].tobytes(), frozenset(arrays["members.patients"].tolist())
 
 

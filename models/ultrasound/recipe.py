@@ -46,6 +46,8 @@ class Recipe:
             raise InputError("classes must be 2, 3 or 4.")
         if not 0 < self.alpha < 1:
             raise InputError("alpha must lie between 0 and 1, such as 0.1.")
+        if not 0 <= self.seed < 2**32:
+            raise InputError("seed must be a whole number from 0 to 4294967295.")
         if self.folds < 3:
             raise InputError("folds must be at least 3.")
         for name in ("neighbours", "width", "epochs", "batch_size", "learning_rate"):

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
 
 from liverd.models.bundle import Bundle
+from liverd.models.errors import InputError
 
 # Raise this whenever the same clean frame would give other features.
 VERSION = 4
@@ -46,6 +47,13 @@ class Trunk:
 DEFAULT_TRUNK = replace(Trunk.named("resnet18.a1_in1k"), view="polar", size=(128, 64), stages=(0, 1, 2, 3), bands=4)
 
 
+def preprocessing() -> dict[str, int]:
+    """The versions of the steps between a screen and a model's input."""
+    from liverd.models.ultrasound import cleaning
+
+    return {"cleaning": cleaning.VERSION, "features": VERSION}
+
+
 @dataclass(frozen=True)
 class FeatureSpec:
     """The default trunk always runs, because both refusal checks read it. Any other trunk runs as well."""
@@ -54,7 +62,13 @@ class FeatureSpec:
 
     @classmethod
     def of(cls, bundle: Bundle) -> Self:
-        return cls(Trunk.from_json(bundle.manifest.settings["recipe"]["trunk"]))
+        settings = bundle.manifest.settings
+        if settings.get("preprocessing", preprocessing()) != preprocessing():
+            raise InputError(
+                f"{bundle.path} was trained by a version of liverd that prepares images differently, "
+                "so its calibration does not hold here. Train it again."
+            )
+        return cls(Trunk.from_json(settings["recipe"]["trunk"]))
 
     @property
     def trunks(self) -> dict[str, Trunk]:
@@ -73,10 +87,10 @@ class FeatureSpec:
     @property
     def key(self) -> str:
         """Equal keys mean interchangeable features."""
-        from liverd.models.ultrasound import cleaning, liver_check
+        from liverd.models.ultrasound import liver_check
 
         trunks = {name: asdict(trunk) for name, trunk in self.trunks.items()}
-        described = json.dumps([VERSION, cleaning.VERSION, liver_check.VERSION, trunks], sort_keys=True)
+        described = json.dumps([preprocessing(), liver_check.VERSION, trunks], sort_keys=True)
         return hashlib.sha256(described.encode()).hexdigest()[:16]
 
 

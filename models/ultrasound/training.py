@@ -19,6 +19,7 @@ from liverd.models.ultrasound.graph import exam_graph
 from liverd.models.ultrasound.membership import membership_arrays
 from liverd.models.ultrasound.recipe import Recipe
 from liverd.models.ultrasound.results import GRADES, TASKS
+from liverd.models.ultrasound.spec import preprocessing
 
 
 def train(
@@ -55,6 +56,7 @@ def train(
             "without_liver": len(exams) - len(usable),
             "grades": dict(zip(GRADES, np.bincount(held_out.labels.grades, minlength=4).tolist(), strict=True)),
         },
+        "preprocessing": preprocessing(),
         "recipe": asdict(recipe),
         "calibration": calibrated.to_json(),
     }

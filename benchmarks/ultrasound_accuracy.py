@@ -1,0 +1,134 @@
+"""The default recipe on the Byra cohort: repeated nested cross-validation, its parts, and controls.
+
+python -m benchmarks.ultrasound_accuracy --data DIR
+"""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.ultrasound_data import byra, print_table, stacked
+from liverd.models import evaluation
+from liverd.models.ultrasound.acoustics import GROUPS
+from liverd.models.ultrasound.card import figure_name
+from liverd.models.ultrasound.cohort import Labels, choose_task, liver_exams
+from liverd.models.ultrasound.cross_validation import HeldOut, cross_validate, figures, patient_folds
+from liverd.models.ultrasound.fitting import fit
+from liverd.models.ultrasound.graph import ExamGraph, exam_graph
+from liverd.models.ultrasound.linear import fit_linear, severity
+from liverd.models.ultrasound.recipe import Recipe
+
+PARTS = ("encoder", *GROUPS)
+MIXES = {"as recorded": None, "screening": (0.75, 0.15, 0.10), "referral": (0.10, 0.20, 0.70)}
+
+
+def only(graphs: Sequence[ExamGraph], parts: Sequence[str], nuisance: bool) -> list[ExamGraph]:
+    sizes = [len(graphs[0].mean) - sum(GROUPS.values()), *GROUPS.values()]
+    kept = np.repeat([part in parts for part in PARTS], sizes)
+    return [ExamGraph(g.nodes[:1] * kept, g.edges, g.mean * kept, g.nuisance * kept * nuisance) for g in graphs]
+
+
+def linear_scores(graphs: Sequence[ExamGraph], labels: Labels, repeats: int) -> tuple[np.ndarray, np.ndarray]:
+    """Held-out scores of the linear path, and the leave-one-out AUC within the training folds behind each."""
+    scores, inner = np.zeros((2, repeats, len(graphs)))
+    for seed in range(repeats):
+        folds = patient_folds(labels, Recipe(seed=seed))
+        for fold in np.unique(folds):
+            fitted, tested = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+            linear = fit_linear([graphs[row] for row in fitted], labels[fitted], Recipe())
+            means = np.stack([graphs[row].mean for row in tested])
+            scores[seed, tested] = linear.scaling(means)[:, 0] + linear.intercept
+            inner[seed, tested] = evaluation.auc_value(
+                labels.grades[fitted] > 0, severity(labels[fitted]) - linear.missed
+            )
+    return scores, inner
+
+
+def ranking(name: str, scores: np.ndarray, labels: Labels) -> tuple[object, ...]:
+    again = labels[np.tile(np.arange(scores.shape[1]), len(scores))]
+    auc = evaluation.auc(again.grades > 0, scores.ravel(), again.patients)
+    return name, auc, evaluation.spearman(again.fat, scores.ravel(), again.patients)
+
+
+def parts_table(graphs: Sequence[ExamGraph], labels: Labels, held_out: HeldOut, repeats: int) -> None:
+    subsets = [parts for size in range(1, len(PARTS) + 1) for parts in combinations(PARTS, size)]
+    found = {
+        (parts, nuisance): linear_scores(only(graphs, parts, nuisance), labels, repeats)
+        for parts in subsets
+        for nuisance in (False, True)
+    }
+    scores, inner = np.stack(list(found.values()), axis=1)
+    chosen = np.take_along_axis(scores, inner.argmax(axis=0)[None], axis=0)[0]
+    rows = {
+        "The whole model": held_out.outputs.reshape(repeats, -1),
+        "Without the graph network": found[PARTS, True][0],
+        "Also without the depth and contrast penalty": found[PARTS, False][0],
+        "Encoder features alone": found[PARTS[:1], True][0],
+        "Acoustic measurements alone": found[PARTS[1:], True][0],
+        f"The best of {len(found)} combinations, chosen inside each training fold": chosen,
+    }
+    print_table(("Severity score from", "AUC", "Spearman"), (ranking(*row, labels) for row in rows.items()))
+
+
+def shuffled_aucs(graphs: Sequence[ExamGraph], labels: Labels, classes: int, count: int) -> np.ndarray:
+    aucs = []
+    for seed in range(count):
+        order = np.random.default_rng(seed).permutation(len(graphs))
+        shuffled = replace(labels, grades=labels.grades[order], fat=labels.fat[order])
+        folds, scores = patient_folds(shuffled, Recipe(seed=seed)), np.zeros(len(graphs))
+        for fold in np.unique(folds):
+            fitted = np.flatnonzero(folds != fold)
+            model = fit([graphs[row] for row in fitted], shuffled[fitted], classes, Recipe(seed=seed))
+            scores[folds == fold] = model.outputs([graphs[row] for row in np.flatnonzero(folds == fold)])[:, 0]
+        aucs.append(evaluation.auc_value(shuffled.grades > 0, scores))
+    return np.array(aucs)
+
+
+def coverage_under(mix: Sequence[float] | None, held_out: HeldOut) -> object:
+    """Coverage with the patients reweighted to another mix of classes."""
+    truth = held_out.labels.classes(held_out.sets.shape[1])
+    covered, member = held_out.sets[np.arange(len(truth)), truth], np.eye(held_out.sets.shape[1])[truth]
+    shares = member.mean(axis=0) if mix is None else np.array(mix)
+
+    def statistic(drawn: np.ndarray) -> np.ndarray:
+        return ((drawn * covered) @ member / (drawn @ member)) @ shares
+
+    return evaluation.bootstrap(statistic, len(truth), held_out.labels.patients)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--repeats", type=int, default=10)
+    parser.add_argument("--shuffles", type=int, default=30)
+    options = parser.parse_args()
+    exams = liver_exams(byra(options.data))
+    labels, graphs = Labels.of(exams), [exam_graph(exam.features, Recipe()) for exam in exams]
+    classes, task = choose_task(labels, Recipe())
+    print(f"{len(exams)} patients. {task}")
+    repeats = [cross_validate(graphs, labels, classes, Recipe(seed=seed)) for seed in range(options.repeats)]
+    held_out = stacked(repeats)
+    print_table(("Figure", "Value"), ((figure_name(name), value) for name, value in figures(held_out).items()))
+    each = [evaluation.auc_value(one.labels.grades > 0, -one.probabilities[:, 0]) for one in repeats]
+    print(f"\nThe AUC of single repeats runs from {min(each):.3f} to {max(each):.3f}.")
+    fatty, chance = held_out.labels.grades > 0, 1 - held_out.probabilities[:, 0]
+    bins = np.digitize(chance, (0.2, 0.5, 0.8))
+    print_table(
+        ("Mean probability of steatosis", "Observed share"),
+        (
+            (f"{chance[rows].mean():.2f}", evaluation.proportion(fatty[rows], held_out.labels.patients[rows]))
+            for rows in (bins == number for number in np.unique(bins))
+        ),
+    )
+    print_table(("Mix", "Classes", "Coverage"), ((*item, coverage_under(item[1], held_out)) for item in MIXES.items()))
+    parts_table(graphs, labels, held_out, options.repeats)
+    aucs = shuffled_aucs(graphs, labels, classes, options.shuffles)
+    print(f"\nShuffled labels, {len(aucs)} times: AUC {aucs.mean():.3f}, from {aucs.min():.3f} to {aucs.max():.3f}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+"""What the ultrasound benchmarks share: the Byra cohort's features, as recorded or altered."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import fields
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from liverd.daemon.encoders import EncoderWeights
+from liverd.daemon.simulation.byra import byra_exams
+from liverd.models.ultrasound.cleaning import clean_frame
+from liverd.models.ultrasound.cohort import Labels
+from liverd.models.ultrasound.cross_validation import HeldOut
+from liverd.models.ultrasound.features import Extractor
+from liverd.models.ultrasound.frames import CleanFrame, Features, Frame, LabelledExam
+from liverd.models.ultrasound.results import grade_of_fat_percent
+from liverd.models.ultrasound.spec import DEFAULT_SPEC
+
+Alteration = Callable[[np.ndarray], np.ndarray]
+
+
+@cache
+def extractor() -> Extractor:
+    return Extractor(DEFAULT_SPEC, EncoderWeights(download=True))
+
+
+def clean_frames(screens: Iterable[np.ndarray]) -> list[CleanFrame]:
+    return [clean for screen in screens if isinstance(clean := clean_frame(Frame(screen)), CleanFrame)]
+
+
+def features_of(screens: Iterable[np.ndarray]) -> Features:
+    return extractor().extract(clean_frames(screens))
+
+
+@cache
+def byra_screens(data: Path) -> list[tuple[str, float, list[np.ndarray]]]:
+    return [
+        (exam.patient_id, exam.fat_percent, [dataset.pixel_array for dataset in exam.datasets])
+        for exam in byra_exams(data)
+    ]
+
+
+def byra(data: Path, alter: Alteration = np.asarray, every: int = 1) -> list[LabelledExam]:
+    return [
+        LabelledExam(patient, features_of(map(alter, screens[::every])), grade_of_fat_percent(fat), fat)
+        for patient, fat, screens in byra_screens(data)
+    ]
+
+
+def stacked(repeats: Sequence[HeldOut]) -> HeldOut:
+    labels = Labels(*(np.concatenate([getattr(one.labels, f.name) for one in repeats]) for f in fields(Labels)))
+    return HeldOut(labels, *(np.concatenate([getattr(one, f.name) for one in repeats]) for f in fields(HeldOut)[1:]))
+
+
+def print_table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(f"\n| {' | '.join(heading)} |\n{'|---' * len(heading)}|")
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
