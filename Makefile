@@ -3,6 +3,7 @@ PYTHON ?= python3
 DATA ?= $(or $(LIVERD_DATA),../shared/data)
 DEVICE ?= cpu
 BIN := .venv/bin
+SOURCE := daemon dicom_sr models config
 OHIF_VERSION := 3.12.10
 
 .PHONY: demo test lint test-postgres faults bench ohif
@@ -41,13 +42,15 @@ $(BIN)/pip:
 
 .venv/.product: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet -c constraints.txt -e .
+	$(BIN)/python -m compileall -q $(SOURCE)
 	touch $@
 
 .venv/.development: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	$(BIN)/python -m compileall -q $(SOURCE)
 	touch $@ .venv/.product
 
 # mypy and the import check need the packages under their installed names.
 .venv/links: | $(BIN)/pip
 	mkdir -p $@/liverd
-	for name in daemon dicom_sr models config; do ln -sfn ../../../$$name $@/liverd/$$name; done
+	for name in $(SOURCE); do ln -sfn ../../../$$name $@/liverd/$$name; done

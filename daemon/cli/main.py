@@ -1,5 +1,6 @@
 """The `liverd` program."""
 
+import gc
 import os
 import sys
 import warnings
@@ -53,7 +54,11 @@ def main() -> None:
     os.umask(0o077)
     # Libraries warn of their own deprecations, which a user can do nothing about.
     warnings.simplefilter("ignore", FutureWarning)
+    # Collecting as often as the default does takes a fifth of the time that imports need.
+    gc.set_threshold(50_000)
     try:
         app()
     except InputError as error:
         sys.exit(f"liverd: {error}")
+    finally:
+        gc.freeze()

@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import Connection, Row
 
 from liverd.config.settings import Settings
-from liverd.daemon.labs.exam_scores import _doubt
+from liverd.daemon.labs.exam_scores import identity_doubt
 from liverd.daemon.labs.loading import find_patients
 from liverd.daemon.labs.sentences import shown_value
 from liverd.daemon.labs.views import patient_history
@@ -19,7 +19,7 @@ _FIRST = ("alt_u_l", "ast_u_l", "ggt_u_l", "platelets_1e9_l")
 def lab_history(connection: Connection, settings: Settings, exam: Row) -> dict[str, Any] | None:
     """None without lab data, and only `doubt` where it may be someone else's, by the rule that reports follow."""
     patients = find_patients(connection, settings, exam.patient_id, exam.issuer)
-    if patients and (doubt := _doubt(connection, exam, patients)):
+    if patients and (doubt := identity_doubt(connection, exam, patients)):
         return {"doubt": doubt}
     history = patient_history(connection, settings, exam.patient_id, exam.issuer)
     if not history or not history.get("results"):

@@ -43,7 +43,7 @@ def exam_scores(connection: Connection, settings: Settings, exam: Row[Any], pati
     candidates = answering_to(patients, exam.patient_id, exam.issuer or labs.issuer)
     if not any(_recent_days(candidate, labs, day) for candidate in candidates):
         return ExamScores()
-    if doubt := _doubt(connection, exam, candidates):
+    if doubt := identity_doubt(connection, exam, candidates):
         return ExamScores((_LEFT_OUT.format(doubt),))
     birth = max(candidates[0].birth, _birth(exam), key=len)
     patient = replace(candidates[0], birth=birth, sex=candidates[0].sex or exam.sex.upper())
@@ -81,7 +81,7 @@ def _birth(exam: Row[Any]) -> str:
     return f"{exam.birth_date:%Y%m%d}" if known else ""
 
 
-def _doubt(connection: Connection, exam: Row[Any], candidates: list[Patient]) -> str | None:
+def identity_doubt(connection: Connection, exam: Row[Any], candidates: list[Patient]) -> str | None:
     patient, birth = candidates[0], _birth(exam)
     if len(candidates) > 1:
         return "the laboratory knows this patient id under several issuers"

@@ -15,6 +15,7 @@ from liverd.daemon.labs import upkeep as labs
 from liverd.daemon.store import audit
 from liverd.daemon.store.database import Database
 from liverd.daemon.store.spool import Spool
+from liverd.daemon.store.tables import core
 from liverd.daemon.store.tables.core import exams, images, outbox, pull_requests, reports, results
 
 log = logging.getLogger(__name__)
@@ -48,6 +49,7 @@ def keep_house(settings: Settings, database: Database, now: float | None = None)
         old_scores = reports.c.result_id.is_(None) & (reports.c.created_at < now - keep.message_days * DAY)
         connection.execute(delete(reports).where(old_scores, ~_IS_WAITING))
         connection.execute(delete(pull_requests).where(pull_requests.c.requested_at < expired))
+        connection.execute(delete(core.audit).where(core.audit.c.at < expired))
         if image_count or exam_count:
             audit.record(connection, "liverd", "retention", f"removed {image_count} images and {exam_count} exams")
     labs.apply_retention(database, settings, now)

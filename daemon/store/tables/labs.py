@@ -59,8 +59,8 @@ lab_subjects = Table(
     Column("live", Boolean, nullable=False),
     Column("sent_at", Double, nullable=False),
 )
-_IS_MERGE = lab_subjects.c.merged_id.is_not(None)
-Index(None, lab_subjects.c.merged_id, sqlite_where=_IS_MERGE, postgresql_where=_IS_MERGE)
+# Partial on SQLite alone: naming PostgreSQL here would load its dialect for every command.
+Index(None, lab_subjects.c.merged_id, sqlite_where=lab_subjects.c.merged_id.is_not(None))
 
 # The fields of `liverd.daemon.labs.entries.Observation`.
 lab_observations = Table(

@@ -222,7 +222,6 @@ def upgrade() -> None:
         ["merged_id"],
         unique=False,
         sqlite_where=sa.text("merged_id IS NOT NULL"),
-        postgresql_where=sa.text("merged_id IS NOT NULL"),
     )
     op.create_index(op.f("ix_lab_subjects_message_id"), "lab_subjects", ["message_id"], unique=False)
     op.create_index(op.f("ix_lab_subjects_patient_id"), "lab_subjects", ["patient_id"], unique=False)
