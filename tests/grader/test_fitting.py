@@ -64,7 +64,6 @@ def test_the_network_finds_the_view_that_matters_in_a_large_cohort():
     linear = fit_linear(graphs_of(fitted), Labels.of(fitted), PLAIN)
     alone = linear.scaling(np.stack([graph.mean for graph in graphs_of(tested)]))[:, 0]
     whole = fit_and_predict(fitted, tested, 4, PLAIN)[:, 0]
-    print(np.corrcoef(whole, grades)[0, 1], np.corrcoef(alone, grades)[0, 1])
     assert np.corrcoef(whole, grades)[0, 1] > np.corrcoef(alone, grades)[0, 1] + 0.15
 
 
@@ -84,8 +83,8 @@ def test_sets_hold_for_each_class_when_the_prevalence_changes(method):
 
 def test_probabilities_match_frequencies_and_are_never_certain():
     random = np.random.default_rng(0)
-    grades, later = random.integers(3, size=1500), random.integers(3, size=20000)
-    labels = Labels(np.arange(1500), grades, np.full(1500, np.nan), np.ones(1500, bool))
+    grades, later = random.integers(3, size=6000), random.integers(3, size=20000)
+    labels = Labels(np.arange(6000), grades, np.full(6000, np.nan), np.ones(6000, bool))
     link = calibrate(random.normal(grades, 0.6)[:, None], labels, 3, PLAIN).link
     normal = link(random.normal(later, 0.6)[:, None])[:, 0]
     for low in (0, 0.25, 0.5, 0.75):
