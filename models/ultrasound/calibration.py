@@ -54,6 +54,11 @@ class Calibrated:
     sets: conformal.Calibration
     fat: FatLine | None
 
+    def prediction_sets(self, probabilities: np.ndarray) -> np.ndarray:
+        """Thresholds for each class can leave out the likeliest one, which would read as a contradiction."""
+        sets = self.sets.sets(probabilities) | (probabilities == probabilities.max(axis=-1, keepdims=True))
+        return conformal.fill_gaps(sets) if self.sets.ordinal else sets
+
     def to_json(self) -> dict[str, Any]:
         fat = self.fat and vars(self.fat) | {"errors": self.fat.errors.to_json()}
         return {"link": vars(self.link), "sets": self.sets.to_json(), "fat": fat}

@@ -12,8 +12,7 @@ from liverd.models.bundle import Estimate
 from liverd.models.ultrasound.calibration import calibrate
 from liverd.models.ultrasound.cohort import Labels
 from liverd.models.ultrasound.fitting import fit
-from liverd.models.ultrasound.frames import LabelledExam
-from liverd.models.ultrasound.graph import ExamGraph, exam_graph
+from liverd.models.ultrasound.graph import ExamGraph
 from liverd.models.ultrasound.recipe import Recipe
 from liverd.models.ultrasound.results import TASKS
 
@@ -30,14 +29,6 @@ class HeldOut:
     sets: np.ndarray
     # The percentage and the ends of its interval. NaN where too few patients had one.
     fat: np.ndarray
-
-
-def fit_and_predict(
-    fitted: Sequence[LabelledExam], tested: Sequence[LabelledExam], classes: int, recipe: Recipe
-) -> np.ndarray:
-    """One model's raw outputs for `tested`, with every frame used. `calibration.calibrate` takes them from there."""
-    model = fit([exam_graph(exam.features, recipe) for exam in fitted], Labels.of(fitted), classes, recipe)
-    return model.outputs([exam_graph(exam.features, recipe) for exam in tested])
 
 
 def patient_folds(labels: Labels, recipe: Recipe) -> np.ndarray:
@@ -77,7 +68,7 @@ def cross_validate(graphs: Sequence[ExamGraph], labels: Labels, classes: int, re
             others = np.delete(np.arange(len(fold_of)), tested)
             calibrated = calibrate(outputs[others], counted[others], classes, _finite(recipe, counted[others], classes))
             probabilities[tested] = calibrated.link(outputs[tested])
-            sets[tested] = calibrated.sets.sets(probabilities[tested])
+            sets[tested] = calibrated.prediction_sets(probabilities[tested])
             if calibrated.fat:
                 fat[tested] = calibrated.fat(outputs[tested])
     return HeldOut(counted, scores[fold_of, np.arange(len(fold_of))], probabilities, sets, fat)

@@ -64,7 +64,7 @@ class Grader:
         shares = self.model.shares(exam_graph(selected(features, used), self.recipe))
         outputs = shares.sum(axis=0, keepdims=True)
         probabilities = self.calibrated.link(outputs)[0]
-        in_set = self.calibrated.sets.sets(probabilities)
+        in_set = self.calibrated.prediction_sets(probabilities)
         weights = np.zeros(len(used))
         weights[used] = _evidence(shares * self.calibrated.link.slope, probabilities)
         return replace(

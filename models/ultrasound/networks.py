@@ -1,10 +1,16 @@
 """The networks that turn an exam's frames into one answer. The blocks are a reconstruction of the paper's."""
 
+import warnings
+
 import torch
 from torch import Tensor, nn
-from torch_geometric.nn import GATConv, GINConv, MessagePassing, global_max_pool
 
 from liverd.models.ultrasound.recipe import Network, Recipe
+
+with warnings.catch_warnings():
+    # Importing it calls a deprecated part of torch, which is nothing that a user can act on.
+    warnings.simplefilter("ignore", FutureWarning)
+    from torch_geometric.nn import GATConv, GINConv, MessagePassing, global_max_pool
 
 
 class ExamNetwork(nn.Module):

@@ -1,7 +1,7 @@
 """From labelled exams to a validated, calibrated bundle."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +39,10 @@ def train(
     graphs = [exam_graph(exam.features, recipe) for exam in usable]
     held_out = cross_validate(graphs, labels, classes, recipe)
     calibrated = calibrate(held_out.outputs, held_out.labels, classes, recipe)
+    metrics = figures(held_out) | {"refused": refused_share(usable, labels, recipe)}
+    if "fat_mae" not in metrics:
+        # A percentage that could not be validated is not reported.
+        calibrated = replace(calibrated, fat=None)
     reference = fit_reference([exam.features for exam in usable], labels.patients)
 
     arrays = fit(graphs, labels, classes, recipe).arrays() | membership_arrays(exam.patient for exam in usable)
@@ -64,7 +68,6 @@ def train(
         f"Nested {recipe.folds}-fold cross-validation by patient, one exam each. "
         "No patient took part in fitting or calibrating the model that judged them."
     )
-    metrics = figures(held_out) | {"refused": refused_share(usable, labels, recipe)}
     validation = Validation(method, len(held_out.outputs), real_patients, metrics)
     manifest = Manifest("ultrasound", trained_on, validation, settings)
     return write_bundle(out, manifest, arrays, model_card(manifest, notes))

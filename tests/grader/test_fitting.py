@@ -7,7 +7,7 @@ from liverd.models.errors import InputError
 from liverd.models.evaluation import auc_value
 from liverd.models.ultrasound.calibration import calibrate
 from liverd.models.ultrasound.cohort import Labels, choose_task, selected
-from liverd.models.ultrasound.cross_validation import cross_validate, figures, fit_and_predict, patient_folds
+from liverd.models.ultrasound.cross_validation import cross_validate, figures, patient_folds
 from liverd.models.ultrasound.fitting import fit
 from liverd.models.ultrasound.graph import correlation_edges, exam_graph, nearest_edges
 from liverd.models.ultrasound.linear import fit_linear
@@ -63,7 +63,7 @@ def test_the_network_finds_the_view_that_matters_in_a_large_cohort():
     fitted, tested, grades = cohort(600, 0), cohort(200, 1), np.arange(200) % 4
     linear = fit_linear(graphs_of(fitted), Labels.of(fitted), PLAIN)
     alone = linear.scaling(np.stack([graph.mean for graph in graphs_of(tested)]))[:, 0]
-    whole = fit_and_predict(fitted, tested, 4, PLAIN)[:, 0]
+    whole = fit(graphs_of(fitted), Labels.of(fitted), 4, PLAIN).outputs(graphs_of(tested))[:, 0]
     assert np.corrcoef(whole, grades)[0, 1] > np.corrcoef(alone, grades)[0, 1] + 0.15
 
 
@@ -75,8 +75,9 @@ def test_sets_hold_for_each_class_when_the_prevalence_changes(method):
         labels = Labels(np.arange(85), grades, np.full(85, np.nan), np.ones(85, bool))
         calibrated = calibrate(random.normal(grades, 0.5)[:, None], labels, 3, recipe)
         probabilities = calibrated.link(random.normal(later, 0.5)[:, None])
-        sets = calibrated.sets.sets(probabilities)
-        assert sets.any(axis=1).all() and not (sets == [True, False, True]).all(axis=1).any()
+        sets = calibrated.prediction_sets(probabilities)
+        assert sets[range(len(sets)), probabilities.argmax(axis=1)].all()
+        assert not (sets == [True, False, True]).all(axis=1).any()
         covered.append([sets[later == grade, grade].mean() for grade in range(3)])
     assert np.mean(covered, axis=0).min() > 0.87
 
