@@ -7,7 +7,7 @@ from benchmarks.screen_styles import STYLES, restyled_screen
 from liverd.models.ultrasound.cleaning import clean_frame
 from liverd.models.ultrasound.frames import CleanFrame, Frame, Region, RegionKind
 from liverd.models.ultrasound.results import SetAside
-from tests.pixels.screens import SHAPES, fan_mask, rgb, screen
+from tests.pixels.screens import SHAPES, fan_mask, jpeg, rgb, screen
 from tests.support.environment import real_data
 
 
@@ -92,10 +92,19 @@ def test_tinted_tissue_is_not_flow_but_flow_on_it_is(tint):
     assert cleaned(cv2.circle(tinted, (320, 220), 18, (220, 20, 20), -1)) is SetAside.DOPPLER
 
 
-def test_a_colour_box_is_doppler_only_with_flow_in_it():
-    boxed = cv2.rectangle(rgb(screen()), (240, 180), (400, 320), (0, 220, 0))
+@pytest.mark.parametrize("colour", [(255, 0, 0), (30, 60, 255)])
+def test_a_small_vessel_is_doppler_and_bold_text_of_its_colour_is_not(colour):
+    assert cleaned(cv2.circle(rgb(screen()), (320, 250), 8, colour, -1)) is SetAside.DOPPLER
+    labelled = cv2.putText(rgb(screen()), "RT LOBE", (240, 300), cv2.FONT_HERSHEY_SIMPLEX, 0.8, colour, 2)
+    for pixels in (labelled, cv2.imdecode(np.frombuffer(jpeg(labelled), np.uint8), cv2.IMREAD_COLOR_RGB)):
+        assert isinstance(cleaned(pixels), CleanFrame)
+
+
+def test_a_colour_box_is_doppler_if_it_is_large_or_holds_flow():
+    boxed = cv2.rectangle(rgb(screen()), (260, 200), (380, 300), (0, 220, 0))
+    assert cleaned(cv2.rectangle(rgb(screen()), (220, 160), (420, 340), (0, 220, 0))) is SetAside.DOPPLER
     assert isinstance(cleaned(boxed), CleanFrame)
-    assert cleaned(cv2.circle(boxed, (320, 250), 7, (20, 60, 230), -1)) is SetAside.DOPPLER
+    assert cleaned(cv2.circle(boxed, (320, 250), 5, (20, 60, 230), -1)) is SetAside.DOPPLER
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import struct
 from io import BytesIO
+from typing import Any
 
 import numpy as np
 from PIL import JpegImagePlugin
@@ -77,27 +78,22 @@ def decode_compressed(data: bytes, header: Header, max_pixels: float) -> np.ndar
 
 def _with_pydicom(data: bytes, header: Header, syntax: uid.UID, plugin: str, subsampled: bool = False) -> np.ndarray:
     colour = "YBR_FULL_422" if subsampled else "YBR_FULL" if header.photometric.startswith("YBR") else "RGB"
-    samples, _ = get_decoder(syntax).as_array(
-        data,
-        raw=True,
-        validate=False,
-        view_only=syntax == uid.ExplicitVRLittleEndian
-        and not subsampled
-        and header.bits_stored == header.bits_allocated,
-        decoding_plugin=plugin,
-        rows=header.rows,
-        columns=header.columns,
-        number_of_frames=1,
-        samples_per_pixel=header.samples,
-        bits_allocated=header.bits_allocated,
-        bits_stored=header.bits_stored,
-        photometric_interpretation="MONOCHROME2" if header.samples == 1 else colour,
-        pixel_representation=int(header.dataset.get("PixelRepresentation") == 1),
-        planar_configuration=int(not plugin and header.dataset.get("PlanarConfiguration") == 1),
-        pixel_keyword="PixelData",
-        pixel_vr=header.pixel_vr,
-    )
-    return samples
+    options: dict[str, Any] = {
+        "rows": header.rows,
+        "columns": header.columns,
+        "number_of_frames": 1,
+        "samples_per_pixel": header.samples,
+        "bits_allocated": header.bits_allocated,
+        "bits_stored": header.bits_stored,
+        "photometric_interpretation": "MONOCHROME2" if header.samples == 1 else colour,
+        "pixel_representation": int(header.dataset.get("PixelRepresentation") == 1),
+        "planar_configuration": int(not plugin and header.dataset.get("PlanarConfiguration") == 1),
+        "pixel_keyword": "PixelData",
+        "pixel_vr": header.pixel_vr,
+    }
+    if syntax == uid.ExplicitVRLittleEndian and not subsampled and header.bits_stored == header.bits_allocated:
+        options["view_only"] = True
+    return get_decoder(syntax).as_array(data, raw=True, validate=False, decoding_plugin=plugin, **options)[0]
 
 
 def _lossy_jpeg(data: bytes) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 from liverd.models.ultrasound.cleaning.colour import coloured_pixels, shows_flow
 from liverd.models.ultrasound.cleaning.fan import fit_fan
 from liverd.models.ultrasound.cleaning.layout import declared_layout, is_empty, tissue_region, visible_layout
-from liverd.models.ultrasound.cleaning.markers import fill_markers, find_markers
+from liverd.models.ultrasound.cleaning.markers import dim_tip, fill_markers, find_markers
 from liverd.models.ultrasound.cleaning.screen import find_echoes
 from liverd.models.ultrasound.frames import CleanFrame, Frame
 from liverd.models.ultrasound.results import SetAside
@@ -36,7 +36,7 @@ def clean_frame(frame: Frame) -> CleanFrame | SetAside:
     coloured = coloured_pixels(frame.pixels[box], grey, mask) if frame.pixels.ndim == 3 else None
     if coloured is not None:
         coloured[hidden] = 0
-    if coloured is not None and shows_flow(coloured, grey, mask):
+    if coloured is not None and shows_flow(frame.pixels[box], coloured, grey, mask):
         return SetAside.DOPPLER
     if reason := visible_layout(screen, echoes, fan):
         return reason
@@ -46,6 +46,8 @@ def clean_frame(frame: Frame) -> CleanFrame | SetAside:
     markers[hidden] = 255
     pixels = grey & mask
     fill_markers(pixels, markers, mask, apex)
+    if fan.hidden_above > top:
+        dim_tip(pixels, fan.hidden_above - top)
     if is_empty(pixels, mask):
         return SetAside.EMPTY
     return CleanFrame(pixels, mask > 0, tuple((x, y) for x, y in outline.tolist()), apex)

@@ -6,6 +6,8 @@ import numpy as np
 _NEUTRAL, _COLOURED = 5, 36
 _SOLID_SHARE, _TOTAL_SHARE = 0.003, 0.15
 _BANDS = 8
+_VESSEL = np.ones((9, 9), np.uint8)
+_SPECK = np.ones((5, 5), np.uint8)
 
 
 def coloured_pixels(rgb: np.ndarray, grey: np.ndarray, mask: np.ndarray) -> np.ndarray | None:
@@ -38,27 +40,59 @@ def _tint(colours: np.ndarray, levels: np.ndarray) -> list[np.ndarray]:
     return [np.clip(ramp + np.interp(ramp, centres, shift), 0, 255).astype(np.uint8) for shift in shifts.T]
 
 
-def shows_flow(coloured: np.ndarray, grey: np.ndarray, mask: np.ndarray) -> bool:
-    area = cv2.countNonZero(mask)
-    total = cv2.countNonZero(coloured)
-    if total < _SOLID_SHARE * area:
+def shows_flow(rgb: np.ndarray, coloured: np.ndarray, grey: np.ndarray, mask: np.ndarray) -> bool:
+    area, total = cv2.countNonZero(mask), cv2.countNonZero(coloured)
+    if total < _VESSEL.size:
         return False
-    wider_than_a_stroke = max(5, round(area**0.5 / 55))
-    # JPEG smears the colour of letters into a patch, but their brightness keeps its edges.
-    even = cv2.compare(cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)), 90, cv2.CMP_LT)
-    solid = cv2.morphologyEx(coloured & even, cv2.MORPH_OPEN, np.ones((wider_than_a_stroke,) * 2, np.uint8))
-    solid_area = cv2.countNonZero(solid)
+    # The probe's orientation mark is a coloured spot near the top.
+    below_mark = len(coloured) // 14
+    left, top, width, rows = cv2.boundingRect(coloured)
+    box = np.s_[max(0, top - 3) : top + rows + 3, max(0, left - 3) : left + width + 3]
+    rgb, coloured = rgb[box], coloured[box]
+    unsmeared = coloured & _unsmeared(rgb, grey[box])
+    wider_than_a_stroke = np.ones((max(5, round(area**0.5 / 55)),) * 2, np.uint8)
+    solid = cv2.countNonZero(cv2.morphologyEx(unsmeared, cv2.MORPH_OPEN, wider_than_a_stroke))
     # Bold letters fill in here and there, but stay mostly strokes.
-    patches = solid_area > _SOLID_SHARE * area and (solid_area > 0.25 * total or solid_area > 0.02 * area)
-    return patches or total > _TOTAL_SHARE * area or _has_flow_box(coloured, solid, area)
+    patches = solid > _SOLID_SHARE * area and (solid > 0.25 * total or solid > 0.02 * area)
+    deep = np.s_[max(0, below_mark - top) :]
+    return (
+        patches
+        or total > _TOTAL_SHARE * area
+        or _has_vessel(rgb[deep], unsmeared[deep])
+        or _has_flow_box(coloured, unsmeared, area)
+    )
 
 
-def _has_flow_box(coloured: np.ndarray, solid: np.ndarray, fan_area: int) -> bool:
-    """A large coloured outline with a speck of flow in it. An empty one may be a measurement."""
-    if not cv2.countNonZero(solid):
+def _unsmeared(rgb: np.ndarray, grey: np.ndarray) -> np.ndarray:
+    """JPEG smears the colour of letters into a patch, but it is paler between them, and their edges stay."""
+    red, green, blue = cv2.split(rgb)
+    chroma = cv2.subtract(cv2.max(cv2.max(red, green), blue), cv2.min(cv2.min(red, green), blue))
+    full = chroma >= cv2.convertScaleAbs(cv2.dilate(chroma, _SPECK), alpha=0.55)
+    even = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) < 90
+    return (full & even) * np.uint8(255)
+
+
+def _has_vessel(rgb: np.ndarray, coloured: np.ndarray) -> bool:
+    """A solid spot of strong red or blue."""
+    if not coloured.size or not cv2.erode(coloured, _VESSEL, borderValue=(0,)).any():
         return False
+    red, green, blue = rgb.transpose(2, 0, 1).astype(np.int16)
+    strong = ((np.abs(red - blue) > 70) & (np.maximum(red, blue) - green > 40)) * coloured
+    spots = cv2.dilate(cv2.erode(strong, _VESSEL, borderValue=(0,)), _VESSEL)
+    return cv2.countNonZero(spots) > 0.2 * cv2.countNonZero(strong)
+
+
+def _has_flow_box(coloured: np.ndarray, unsmeared: np.ndarray, fan_area: int) -> bool:
+    """A coloured frame that holds a speck of flow, or is too large to be a measurement."""
     outlines, _ = cv2.findContours(coloured, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    largest = max(outlines, key=cv2.contourArea)
-    left, top, width, height = cv2.boundingRect(largest)
-    inside = solid[top + height // 10 : top + height * 9 // 10, left + width // 10 : left + width * 9 // 10]
-    return cv2.contourArea(largest) > 0.08 * fan_area and bool(inside.any())
+    hull = max((cv2.convexHull(outline) for outline in outlines), key=cv2.contourArea)
+    enclosed, (_, sides, _) = cv2.contourArea(hull), cv2.minAreaRect(hull)
+    if enclosed < 0.06 * fan_area or enclosed < 0.7 * sides[0] * sides[1]:
+        return False
+    rim = cv2.polylines(np.zeros_like(coloured), [hull], True, (255,))
+    if cv2.countNonZero(cv2.bitwise_and(rim, cv2.dilate(coloured, _SPECK))) < 0.6 * cv2.countNonZero(rim):
+        return False
+    inside = cv2.erode(cv2.fillPoly(rim, [hull], (255,)), _SPECK, iterations=2)
+    # Traced lesions are round, and a colour box has corners.
+    cornered = len(cv2.approxPolyDP(hull, 0.02 * cv2.arcLength(hull, True), True)) <= 6
+    return (cornered and enclosed > 0.15 * fan_area) or bool(cv2.erode(unsmeared & inside, _SPECK).any())

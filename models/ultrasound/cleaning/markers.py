@@ -11,6 +11,8 @@ _SQUARE = np.ones((3, 3), np.uint8)
 # Grey levels by which a pixel stands out from its surroundings.
 _STANDS_OUT, _PART_OF_STROKE, _ABRUPT, _UNMISTAKABLE = 28, 34, 64, 110
 _FRINGE = 45
+_FAT_TO_MUSCLE = 0.7
+_NEARLY_BLACK, _MIN_BACKING = 12, 150
 _FOLLOW = 9
 _MAX_STROKES = 200
 _MAX_FILLED_SHARE = 0.025
@@ -21,7 +23,8 @@ def find_markers(
     grey: np.ndarray, mask: np.ndarray, apex: tuple[float, float], coloured: np.ndarray | None
 ) -> np.ndarray:
     surroundings = cv2.blur(grey, (15, 15))
-    contrast = cv2.absdiff(grey, surroundings) & cv2.erode(mask, _SQUARE, iterations=2, borderValue=(0,))
+    inner = cv2.erode(mask, _SQUARE, iterations=2, borderValue=(0,))
+    contrast = cv2.bitwise_and(cv2.absdiff(grey, surroundings), inner)
     unusual = np.flatnonzero(contrast > _STANDS_OUT)
     markers = np.zeros_like(grey) if coloured is None else coloured.copy()
     _mark_abrupt_strokes(markers, grey, cv2.subtract(grey, surroundings), unusual, apex)
@@ -30,7 +33,25 @@ def find_markers(
         # Outlines, shadows and the softened edges of letters.
         close = unusual[cv2.dilate(markers, _SQUARE, iterations=3).ravel()[unusual] > 0]
         markers.ravel()[close[contrast.ravel()[close] > _FRINGE]] = 255
+        _mark_backing(markers, grey, mask)
     return markers
+
+
+def _mark_backing(markers: np.ndarray, grey: np.ndarray, mask: np.ndarray) -> None:
+    """The black box behind a label, once JPEG has spoiled its single level."""
+    black = (grey < _NEARLY_BLACK) * mask & ~markers
+    if cv2.countNonZero(black) < _MIN_BACKING:
+        return
+    labelled = cv2.dilate(markers, _SQUARE, iterations=2)
+    outlines, _ = cv2.findContours(cv2.dilate(black, _SQUARE), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    for outline in outlines:
+        left, top, width, rows = cv2.boundingRect(outline)
+        box = np.s_[top : top + rows, left : left + width]
+        # A cyst with a caliper in it is neither this square nor this full of strokes.
+        if _MIN_BACKING < width * rows < _MAX_FILLED_SHARE * grey.size and labelled[box].mean() > 0.3 * 255:
+            covered = cv2.countNonZero(black[box] | labelled[box] | ~mask[box])
+            if covered > 0.75 * width * rows:
+                markers[box] = mask[box]
 
 
 def _across_the_beam(x: np.ndarray, y: np.ndarray, apex: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:
@@ -82,7 +103,7 @@ def _mark_single_level_strokes(markers: np.ndarray, grey: np.ndarray, mask: np.n
     for level in np.argsort(-counts, kind="stable")[:6]:
         if counts[level] <= 10 + 5 * np.sort(counts[max(0, level - 12) : level + 13])[-4]:
             continue
-        drawn = cv2.compare(grey, int(level), cv2.CMP_EQ) & mask
+        drawn = (grey == int(level)) * mask
         waiting = runs[(own == level) & (markers.ravel()[runs] == 0)]
         for _ in range(_MAX_STROKES):
             if not len(waiting):
@@ -136,6 +157,12 @@ def fill_markers(pixels: np.ndarray, markers: np.ndarray, mask: np.ndarray, apex
         if not len(waiting):
             break
     pixels[y, x] = np.clip(np.rint(filled), 0, 255)
+
+
+def dim_tip(pixels: np.ndarray, rows: int) -> None:
+    """A tip that a banner covered was filled from the muscle below it, and the fat that it hides is darker."""
+    fade = np.minimum(1, np.arange(rows, 0, -1) / 12)[:, None]
+    pixels[:rows] = pixels[:rows] * (1 - (1 - _FAT_TO_MUSCLE) * fade)
 
 
 def _local_brightness(pixels: np.ndarray, tissue: np.ndarray) -> np.ndarray:

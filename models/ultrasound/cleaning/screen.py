@@ -36,7 +36,7 @@ def find_echoes(grey: np.ndarray, declared: Region | None) -> Echoes:
     for _ in range(3):
         if not patches or (background := _surrounding_level(cells, patches[0])) is None:
             break
-        lit &= ~cv2.morphologyEx(~_differs(cells, *background), cv2.MORPH_OPEN, _SQUARE)
+        lit &= cv2.morphologyEx(_differs(cells, *background), cv2.MORPH_CLOSE, _SQUARE)
         patches = _patches(lit)
     if patches and declared:
         patches = _inside(lit, patches, declared, step)
