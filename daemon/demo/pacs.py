@@ -16,6 +16,12 @@ from liverd.models.errors import InputError
 
 HOST, PACS_TITLE, LIVERD_TITLE = "127.0.0.1", "PACS", "LIVERD"
 _SUCCESS, _UNKNOWN_STUDY = 0x0000, 0xC000
+_CODED_TEMPLATE = "1500"
+
+
+def kind_of(report: Dataset) -> str:
+    templates = [item.TemplateIdentifier for item in report.get("ContentTemplateSequence", ())]
+    return "coded" if _CODED_TEMPLATE in templates else "text"
 
 
 class Pacs:
@@ -54,7 +60,7 @@ class Pacs:
         study = report.get("StudyInstanceUID")
         if study not in self._folders:
             return _UNKNOWN_STUDY
-        path = self._folders[study] / f"report-{len(self.reports[study]) + 1}.dcm"
+        path = self._folders[study] / f"{len(self.reports[study]) + 1}-{kind_of(report)}-report.dcm"
         path.write_bytes(event.encoded_dataset())
         self.reports[study].append((path, report))
         return _SUCCESS

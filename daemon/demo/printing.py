@@ -8,8 +8,7 @@ from pathlib import Path
 from pydicom.dataset import Dataset
 
 from liverd.daemon.demo.cases import Case
-
-_CODED_TEMPLATE = "1500"
+from liverd.daemon.demo.pacs import kind_of
 
 
 def say(text: str = "", indent: int = 0) -> None:
@@ -22,8 +21,8 @@ def print_reports(case: Case, reports: Sequence[tuple[Path, Dataset]], shown: li
     """The text report as the PACS holds it. A closing section that is already in `shown` is not repeated."""
     say()
     say(f"=== {case.patient_id}: {case.truth}")
-    for _, report in reports:
-        sections = [] if _is_coded(report) else [item for item in report.ContentSequence if "ContentSequence" in item]
+    for report in (report for _, report in reports if kind_of(report) == "text"):
+        sections = [item for item in report.ContentSequence if "ContentSequence" in item]
         for section in sections:
             lines = [str(item.TextValue) for item in section.ContentSequence if "TextValue" in item]
             if section is sections[-1] and lines in shown:
@@ -33,8 +32,4 @@ def print_reports(case: Case, reports: Sequence[tuple[Path, Dataset]], shown: li
             for line in lines:
                 say(line, 4)
     for path, report in reports:
-        print(f"  {'Coded' if _is_coded(report) else 'Text'} report: {path}")
-
-
-def _is_coded(report: Dataset) -> bool:
-    return any(item.TemplateIdentifier == _CODED_TEMPLATE for item in report.get("ContentTemplateSequence", ()))
+        print(f"  {kind_of(report).title()} report: {path}")

@@ -67,7 +67,11 @@ def _new_folder(out: Path) -> Path:
 
 
 def _install_encoders(site: Site, source: Path | None) -> None:
-    say(f"Checking the encoder's weights in {source}." if source else "Getting the encoder's weights (32 MB, once).")
+    say(
+        f"Checking the encoder's weights in {source}."
+        if source
+        else "Getting the encoder's weights. Only the first run downloads them."
+    )
     weights = EncoderWeights(source, download=not source)
     for name, sha256 in DEFAULT_SPEC.encoders.items():
         assert sha256

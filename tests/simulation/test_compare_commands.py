@@ -25,11 +25,11 @@ def compare(labels, tmp_path, monkeypatch):
 
 
 def test_the_papers_tables_for_the_tasks_that_the_cohort_allows(compare, tmp_path):
-    options = ("--encoder", "densenet121.tv_in1k", "--epochs", 1)
+    options = ("--encoder", "resnet18.a1_in1k", "--epochs", 1)
     output = compare("ultrasound", *options)
     assert output.startswith("**These exams are simulated")
     assert "28 patients (14 normal, 14 mild" in output and "The 3-class task is left out" in output
-    for row in ("DenseNet-121, GIN-2", "DenseNet-121, MAX", "Default recipe", "Naive", "APS", "RAPS"):
+    for row in ("resnet18.a1_in1k, GIN-2", "resnet18.a1_in1k, MAX", "Default recipe", "Naive", "APS", "RAPS"):
         assert f"\n| {row} " in output
     assert output.startswith((tmp_path / "ultrasound.md").read_text())
 
