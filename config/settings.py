@@ -28,6 +28,14 @@ def _ae_title(title: str) -> str:
     return title
 
 
+def _host(host: str) -> str:
+    try:
+        host.encode("idna")
+    except UnicodeError:
+        raise ValueError("not a host name or address") from None
+    return host.strip()
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ip_address(host).is_loopback
@@ -37,6 +45,7 @@ def is_loopback(host: str) -> bool:
 
 ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
 AeTitle = Annotated[str, AfterValidator(_ae_title)]
+Host = Annotated[str, Field(min_length=1), AfterValidator(_host)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Days = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -64,7 +73,7 @@ class Tls(Table):
 
 
 class Listener(Table):
-    host: str = "127.0.0.1"
+    host: Host = "127.0.0.1"
     port: Port
     allowed_hosts: list[IPvAnyNetwork] = []
     tls: Tls | None = None
@@ -110,7 +119,7 @@ class Peer(Table):
     name: Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")]
     protocol: Literal["dicom", "dicomweb", "hl7"] = "dicom"
     ae_title: AeTitle | None = None
-    host: str | None = None
+    host: Host | None = None
     port: Port | None = None
     url: Annotated[str, Field(pattern=r"^https?://")] | None = None
     username: str | None = None

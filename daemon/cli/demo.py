@@ -5,11 +5,9 @@ from typing import Annotated
 
 import typer
 
-from liverd.daemon.cli import compare
 from liverd.daemon.cli.options import EncoderDirOption
 
 app = typer.Typer()
-app.add_typer(compare.app, name="compare", help="Compare published methods on labelled exams.", no_args_is_help=True)
 
 
 @app.command()

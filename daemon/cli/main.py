@@ -9,6 +9,7 @@ import typer
 
 from liverd.daemon.cli import (
     cluster,
+    compare,
     data,
     demo,
     labels,
@@ -43,6 +44,7 @@ for name, group, summary in (
     ("labs", labs.app, "Score lab results, and import HL7 history."),
     ("labels", labels.app, "Import, review and export reference labels."),
     ("models", models.app, "List, compare, promote and roll back models."),
+    ("compare", compare.app, "Compare published methods on labelled exams."),
     ("cluster", cluster.app, "Run a Dask scheduler or worker for liverd."),
     ("users", users.app, "Manage console accounts."),
 ):
@@ -60,5 +62,7 @@ def main() -> None:
         app()
     except InputError as error:
         sys.exit(f"liverd: {error}")
+    except OSError as error:
+        sys.exit(f"liverd: {error.filename}: {error.strerror}." if error.filename else f"liverd: {error}")
     finally:
         gc.freeze()

@@ -1,5 +1,6 @@
 """Grading stored studies."""
 
+import os
 import sys
 from collections import Counter
 from contextlib import closing
@@ -51,7 +52,11 @@ def replay(
             out.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"Can't use {out} as the output folder: {error.strerror}.") from error
-        write_table(out / "skipped.csv", ("file", "reason"), [(str(path), reason) for path, reason in found.skipped])
+        write_table(
+            out / "skipped.csv",
+            ("file", "reason"),
+            [(os.fsencode(path).decode(errors="replace"), reason) for path, reason in found.skipped],
+        )
         run = Replay(out, chosen, settings)
         replayed = run.run(found.exams, workers)
         outcomes = Counter(item.verdict.grading.reason or item.verdict.grading.status for item in replayed)

@@ -16,7 +16,7 @@ _MOST_DEFAULT_WORKERS = 4
 
 
 class WorkerLost(Exception):
-    """The process that ran a task died or hung. The task may be the cause."""
+    """A task met an unexpected error, or its process died or hung. The task may be the cause."""
 
 
 class Workers(Executor):
@@ -52,6 +52,8 @@ def outcome_of(task: Callable[[], Any]) -> tuple[Any, Exception | None]:
     try:
         return task(), None
     except Exception as error:
-        if not type(error).__module__.startswith("liverd"):
-            log.exception("A task failed")
-        return None, error
+        if type(error).__module__.startswith("liverd"):
+            return None, error
+        log.exception("A task failed")
+        # A library's error may not survive pickling, and its text may name a patient.
+        return None, WorkerLost(describe(error))

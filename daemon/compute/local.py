@@ -15,6 +15,7 @@ from functools import partial
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import Any
 
 from liverd.daemon.compute import WorkerLost, Workers, outcome_of
@@ -38,6 +39,9 @@ class LocalWorkers(Workers):
         self._closed = threading.Event()
         self._context = multiprocessing.get_context("forkserver")
         self._context.set_forkserver_preload(["liverd.daemon.compute.preload"])
+        # A worker enters this folder by its name, which `sudo -u liverd` may not be allowed to do.
+        if not os.access(Path.cwd(), os.X_OK):
+            os.chdir("/")
         forkserver.ensure_running()
         self._attendants = [threading.Thread(target=self._attend, daemon=True) for _ in range(count)]
         for attendant in self._attendants:
@@ -114,7 +118,7 @@ class LocalWorkers(Workers):
             return True
         future.set_exception(error)
         # An unexpected error may have left the GPU or a library unusable, and a fresh process is cheap.
-        return isinstance(error, InputError)
+        return not isinstance(error, WorkerLost)
 
 
 def _work(pipe: Connection, threads: int, niceness: int, log_level: str) -> None:

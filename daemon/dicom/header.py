@@ -63,9 +63,9 @@ class ExamIdentity:
 
 
 class Header:
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: Dataset, announced_class: str) -> None:
         self._dataset = dataset
-        self.sop_class_uid = self.text("SOPClassUID")
+        self.sop_class_uid = self.text("SOPClassUID") or announced_class
         self.sop_instance_uid = self.text("SOPInstanceUID")
         self.series_uid = self.text("SeriesInstanceUID")
         self.exam = ExamIdentity(self.text("StudyInstanceUID"), self.text("PatientID"), self.text("IssuerOfPatientID"))
@@ -167,9 +167,9 @@ def read_file_meta(stream: BinaryIO) -> tuple[Dataset, UID]:
 
 def read_header(path: Path) -> Header:
     with _Metered(io.FileIO(path)) as stream:
-        _, syntax = read_file_meta(stream)
+        meta, syntax = read_file_meta(stream)
         try:
-            return Header(_read_attributes(stream, syntax))
+            return Header(_read_attributes(stream, syntax), str(meta.get("MediaStorageSOPClassUID") or ""))
         except RecursionError as error:
             raise BadHeader("Sequences are nested too deeply") from error
         except (*_PARSE_ERRORS, OSError) as error:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, select
+from sqlalchemy.exc import DBAPIError
 
 from liverd.config.settings import Settings
 from liverd.daemon.clock import steady_time
@@ -21,6 +22,7 @@ from liverd.daemon.pipeline.image_stage import MAX_ATTEMPTS, Submit
 from liverd.daemon.pipeline.verdict import ExamImage, withhold
 from liverd.daemon.store.analyses import analyse_again, exam_images
 from liverd.daemon.store.database import Database
+from liverd.daemon.store.exams import BACKGROUND
 from liverd.daemon.store.results import History, history_of, store_conclusion
 from liverd.daemon.store.spool import Spool
 from liverd.daemon.store.tables.core import exams, images
@@ -44,9 +46,14 @@ _NEXT = (
         .exists()
         .label("is_analysing"),
     )
-    .where(exams.c.state == "open", exams.c.origin == bindparam("origin"))
-    .order_by(exams.c.quiet_until)
+    .where(exams.c.state == "open")
+    .order_by(exams.c.quiet_until, exams.c.id)
     .limit(64)
+)
+_QUEUES = (
+    _NEXT.where(exams.c.origin == "live", exams.c.quiet_until > BACKGROUND),
+    _NEXT.where(exams.c.origin == "live", exams.c.quiet_until == BACKGROUND),
+    _NEXT.where(exams.c.origin == "pulled"),
 )
 _EXAM = select(exams).where(exams.c.id == bindparam("exam_id"))
 _CLOSE = (
@@ -89,7 +96,7 @@ class ExamStage:
     def advance(self, model: Model, free_workers: int) -> float:
         """Return the seconds until an exam next needs attention."""
         with self._database.read() as connection:
-            queue = [row for origin in ("live", "pulled") for row in connection.execute(_NEXT, {"origin": origin})]
+            queue = [row for query in _QUEUES for row in connection.execute(query)]
         wanted = {(exam.id, exam.revision, model.bundle.id) for exam in queue if not exam.is_analysing}
         self._drafts = {
             exam_id: draft
@@ -122,7 +129,9 @@ class ExamStage:
                 return 0
             stored = exam_images(connection, exam_id, model.feature_key)
             history, sentences = history_of(connection, exam_id), self._lab_sentences(connection, exam)
-        verdict = None if exam.regrade else history.verdict
+        # A grade from the whole exam is not replaced by one from the part that this model can still see.
+        is_whole = all(item.file or item.analysis for item in stored)
+        verdict = None if exam.regrade and is_whole else history.verdict
         if not verdict and (outdated := [item.id for item in stored if item.file and not item.analysis]):
             with self._database.write() as connection:
                 analyse_again(connection, outdated)
@@ -163,7 +172,14 @@ class ExamStage:
         return [peer.name for peer in self._settings.destination if peer.protocol != "hl7"]
 
     def _lab_sentences(self, connection: Connection, exam: Row[Any]) -> tuple[str, ...]:
-        return lab_sentences(connection, self._settings, exam) if exam.origin == "live" else ()
+        try:
+            return lab_sentences(connection, self._settings, exam) if exam.origin == "live" else ()
+        except DBAPIError:
+            raise
+        except Exception:
+            # A fault in the side job, such as a damaged lab model, must not stop the ultrasound reports.
+            log.exception("Exam %d is reported without lab scores", exam.id)
+            return ("Lab scores are left out, because they could not be computed.",)
 
     def _release(self, draft: _Draft) -> None:
         exam = draft.exam

@@ -4,11 +4,13 @@ import time
 from collections.abc import Iterable
 from itertools import islice
 
-from sqlalchemy import ColumnElement, Connection, delete, select
+from sqlalchemy import ColumnElement, Connection, case, delete, select
 
 from liverd.daemon.store.tables.core import analyses, exams, images
 from liverd.models.ultrasound.results import SetAside
 
+# In place of a deadline: the exam is graded again, after those that have just arrived.
+BACKGROUND = 0.0
 TWO_PATIENTS = "The study arrived under two patient ids."
 TWO_EXAMS = "The same image arrived in two exams."
 
@@ -25,7 +27,8 @@ def reprocess(connection: Connection, exam_id: int) -> None:
     stored = (images.c.exam_id == exam_id) & images.c.file.is_not(None) & (images.c.state != "conflict")
     connection.execute(delete(analyses).where(analyses.c.image_id.in_(select(images.c.id).where(stored))))
     connection.execute(images.update().where(stored).values(state="received", attempts=0, urgent=False))
-    _open(connection, (exams.c.id == exam_id) & (exams.c.state != "held"), regrade=True)
+    deadline = case((exams.c.state == "done", BACKGROUND), else_=exams.c.quiet_until)
+    _open(connection, (exams.c.id == exam_id) & (exams.c.state != "held"), regrade=True, quiet_until=deadline)
 
 
 def release(connection: Connection, exam_id: int) -> bool:

@@ -16,16 +16,16 @@ from liverd.daemon.clock import steady_time
 from liverd.daemon.dicom.header import BadHeader, Header, read_file_meta, read_header
 from liverd.daemon.store import counters
 from liverd.daemon.store.database import Database
-from liverd.daemon.store.exams import TWO_EXAMS, TWO_PATIENTS, hold, replace_unreadable
+from liverd.daemon.store.exams import TWO_EXAMS, TWO_PATIENTS, hold, replace_unreadable, reprocess
 from liverd.daemon.store.spool import Spool, SpoolFile, require_owner
-from liverd.daemon.store.tables.core import exams, images, pull_requests
+from liverd.daemon.store.tables.core import exams, images, pull_requests, results
 
 log = logging.getLogger(__name__)
 
 Origin = Literal["live", "pulled"]
 MEGABYTE = 2**20
-# A pull that was killed must not silence its studies for ever.
-_PULL_REQUEST_SECONDS = 24 * 3600
+# A pull that was killed must not silence its study for long.
+_PULL_REQUEST_SECONDS = 1800
 
 _STUDY_EXAMS = select(
     exams.c.id,
@@ -33,16 +33,24 @@ _STUDY_EXAMS = select(
     exams.c.issuer,
     exams.c.origin,
     exams.c.state,
-    exams.c.revision,
     select(func.count()).where(images.c.exam_id == exams.c.id).scalar_subquery().label("image_count"),
 ).where(exams.c.study_uid == bindparam("study_uid"))
-_COPIES = select(images.c.exam_id, images.c.digest).where(images.c.sop_instance_uid == bindparam("uid"))
+_COPIES = select(*images.c["id", "exam_id", "digest", "file", "state"]).where(
+    images.c.sop_instance_uid == bindparam("uid")
+)
 _BEING_PULLED = select(pull_requests.c.study_uid).where(
     pull_requests.c.study_uid == bindparam("study_uid"),
     pull_requests.c.finished_at.is_(None),
     pull_requests.c.requested_at > bindparam("since"),
 )
+_HAS_FAILED = (
+    select(results.c.status == "failed")
+    .where(results.c.exam_id == bindparam("exam_id"))
+    .order_by(results.c.version.desc())
+    .limit(1)
+)
 _CHANGE_EXAM = exams.update().where(exams.c.id == bindparam("exam_id"))
+_REVISE_EXAM = _CHANGE_EXAM.values(revision=exams.c.revision + 1)
 _ADD_IMAGE = images.insert()
 
 
@@ -118,29 +126,38 @@ class Intake:
             origin = "pulled"
         exam = self._exam_of(connection, header, origin)
         copies = connection.execute(_COPIES, {"uid": header.sop_instance_uid}).all()
-        digests_here = [copy.digest for copy in copies if copy.exam_id == exam.id]
-        if file.digest in digests_here:
+        copies_here = [copy for copy in copies if copy.exam_id == exam.id]
+        if copies_here and (origin, exam.origin) == ("live", "pulled"):
             # A study that was pulled and is now forwarded is owed its report.
-            if (origin, exam.origin) == ("live", "pulled"):
-                self._restart_quiet_time(connection, exam, origin)
-            return Outcome.DUPLICATE
+            self._restart_quiet_time(connection, exam, origin)
+        if same := next((copy for copy in copies_here if copy.digest == file.digest), None):
+            return self._repeat(connection, exam, same, file, origin)
         if exam.image_count >= self._settings.limits.images_per_exam:
             raise OverLimit("The exam has more images than limits.images_per_exam")
         stored = {"file": file.path.name, "size": file.size, "digest": file.digest, "received_at": time.time()}
-        place = {"exam_id": exam.id, "state": "conflict" if digests_here else "received", "urgent": origin == "live"}
+        place = {"exam_id": exam.id, "state": "conflict" if copies_here else "received", "urgent": origin == "live"}
         connection.execute(_ADD_IMAGE, header.image_facts() | stored | place)
-        if digests_here and not replace_unreadable(connection, exam.id, header.sop_instance_uid):
+        if copies_here and not replace_unreadable(connection, exam.id, header.sop_instance_uid):
             log.warning(
                 "Exam %d: an image came again with other content. Both are kept, and the first is used.", exam.id
             )
             counters.count(connection, "image_conflicts")
-            if (origin, exam.origin) == ("live", "pulled"):
-                self._restart_quiet_time(connection, exam, origin)
             return Outcome.CONFLICT
         self._restart_quiet_time(connection, exam, origin)
-        if copies and not digests_here and exam.state != "held":
+        if copies and not copies_here and exam.state != "held":
             self._hold(connection, [exam.id, *(copy.exam_id for copy in copies)], TWO_EXAMS)
         return Outcome.STORED
+
+    @staticmethod
+    def _repeat(connection: Connection, exam: Row[Any], image: Row[Any], file: SpoolFile, origin: Origin) -> Outcome:
+        """A resend changes nothing, except to bring back pixels that have expired or to retry an exam that failed."""
+        if image.file is None and image.state != "conflict":
+            connection.execute(images.update().where(images.c.id == image.id).values(file=file.path.name))
+            connection.execute(_CHANGE_EXAM, {"exam_id": exam.id, "changed_at": time.time()})
+            return Outcome.STORED
+        if (origin, exam.state) == ("live", "done") and connection.scalar(_HAS_FAILED, {"exam_id": exam.id}):
+            reprocess(connection, exam.id)
+        return Outcome.DUPLICATE
 
     def _exam_of(self, connection: Connection, header: Header, origin: Origin) -> Row[Any]:
         in_study = connection.execute(_STUDY_EXAMS, {"study_uid": header.exam.study_uid}).all()
@@ -167,16 +184,17 @@ class Intake:
         if (origin, exam.origin) == ("pulled", "live"):
             # Pulling never causes a report, not even an amended one.
             return
+        if (origin, exam.origin) == ("live", "pulled"):
+            connection.execute(images.update().where(images.c.exam_id == exam.id).values(urgent=True))
         change = {
             "exam_id": exam.id,
             "origin": origin,
             "state": "held" if exam.state == "held" else "open",
-            "revision": exam.revision + 1,
             "regrade": True,
             "quiet_until": steady_time() + self._settings.dicom.quiet_seconds,
             "changed_at": time.time(),
         }
-        connection.execute(_CHANGE_EXAM, change)
+        connection.execute(_REVISE_EXAM, change)
 
     @staticmethod
     def _hold(connection: Connection, exam_ids: list[Any], reason: str) -> None:

@@ -8,15 +8,36 @@ from sqlalchemy import Connection, Row, bindparam, delete, or_, select
 
 from liverd.daemon.clock import steady_time
 from liverd.daemon.delivery.backoff import LONGEST_DELAY
-from liverd.daemon.store.tables.core import delivery_attempts, outbox, reports, results
+from liverd.daemon.store.tables.core import delivery_attempts, exams, outbox, reports, results
 
 # In place of a time: a person asked, so it goes even while its destination is resting.
 ASKED_FOR = 0.0
 _ATTEMPTS_KEPT = 20
 _BATCH = 16
 
-_WAITING = select(outbox.c.id, outbox.c.report_id, outbox.c.attempts).where(
-    outbox.c.state == "waiting", outbox.c.destination == bindparam("destination")
+_older, _older_report, _older_result = outbox.alias(), reports.alias(), results.alias()
+# A correction must not overtake what it corrects: the same kind of report on the same exam, or score of the patient.
+_IS_BEHIND = (
+    select(_older_report.c.id)
+    .outerjoin_from(_older_report, _older_result)
+    .where(
+        _older_report.c.patient_id == reports.c.patient_id,
+        _older_report.c.issuer == reports.c.issuer,
+        _older_report.c.kind == reports.c.kind,
+        _older_report.c.id < reports.c.id,
+        _older_result.c.exam_id.is_not_distinct_from(results.c.exam_id),
+        select(_older.c.state)
+        .where(_older.c.report_id == _older_report.c.id, _older.c.destination == bindparam("destination"))
+        .scalar_subquery()
+        == "waiting",
+    )
+    .exists()
+)
+_WAITING = (
+    select(outbox.c.id, outbox.c.report_id, outbox.c.attempts)
+    .select_from(outbox.join(reports).outerjoin(results).outerjoin(exams))
+    .where(outbox.c.state == "waiting", outbox.c.destination == bindparam("destination"))
+    .where(exams.c.state.is_distinct_from("held"), ~_IS_BEHIND)
 )
 # A time too far ahead was written under another clock.
 _DUE = (

@@ -2,11 +2,11 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import islice
 
-from sqlalchemy import ColumnElement, delete, select
+from sqlalchemy import ColumnElement, Executable, delete, select
 
 from liverd.config.settings import Settings
 from liverd.daemon.clock import steady_time
@@ -22,20 +22,19 @@ log = logging.getLogger(__name__)
 
 DAY = 86400
 # Short transactions, so that receiving never waits long.
-_BATCH = 200
+_BATCH = 50
 # Far longer than any object takes to get its row.
 _ORPHAN_SECONDS = 6 * 3600
 
 _IS_WAITING = select(outbox.c.id).where(outbox.c.report_id == reports.c.id, outbox.c.state == "waiting").exists()
-_OWES_REPORT = (
-    select(outbox.c.id)
-    .select_from(results.join(reports).join(outbox))
-    .where(results.c.exam_id == exams.c.id, outbox.c.state == "waiting")
-    .correlate(exams)
-    .exists()
+# Neither subquery is correlated, so each is run once for a statement and not once for each exam.
+_OWED_A_REPORT = (
+    select(results.c.exam_id).select_from(outbox.join(reports).join(results)).where(outbox.c.state == "waiting")
 )
-_IS_ANALYSING = select(images.c.id).where(images.c.exam_id == exams.c.id, images.c.state == "received")
-_IS_FINISHED = (exams.c.state == "done") & ~_OWES_REPORT & ~_IS_ANALYSING.correlate(exams).exists()
+_ANALYSING = select(images.c.exam_id).where(images.c.state == "received").correlate(None)
+_IS_FINISHED = (
+    exams.c.state.not_in(["open", "held"]) & exams.c.id.not_in(_OWED_A_REPORT) & exams.c.id.not_in(_ANALYSING)
+)
 
 
 def keep_house(settings: Settings, database: Database, now: float | None = None) -> None:
@@ -43,32 +42,49 @@ def keep_house(settings: Settings, database: Database, now: float | None = None)
     now = now or min(time.time(), steady_time())
     spool, keep = Spool(settings.state_dir), settings.retention
     expired = now - keep.result_days * DAY
-    image_count = _remove_pixels(database, spool, now - keep.image_days * DAY)
-    exam_count = _remove_exams(database, spool, _IS_FINISHED & (exams.c.changed_at < expired))
+    has_pixels = exams.c.id.in_(select(images.c.exam_id).where(images.c.file > ""))
+    stripped = _expire(database, spool, has_pixels & (exams.c.changed_at < now - keep.image_days * DAY), _forget_pixels)
+    removed = _expire(database, spool, exams.c.changed_at < expired, _forget_exams)
     with database.write() as connection:
         old_scores = reports.c.result_id.is_(None) & (reports.c.created_at < now - keep.message_days * DAY)
         connection.execute(delete(reports).where(old_scores, ~_IS_WAITING))
         connection.execute(delete(pull_requests).where(pull_requests.c.requested_at < expired))
         connection.execute(delete(core.audit).where(core.audit.c.at < expired))
-        if image_count or exam_count:
-            audit.record(connection, "liverd", "retention", f"removed {image_count} images and {exam_count} exams")
+        if stripped or removed:
+            audit.record(connection, "liverd", "retention", f"removed {removed} exams, and the pixels of {stripped}")
     labs.apply_retention(database, settings, now)
     labels.apply_retention(database, settings, now)
     remove_orphans(database, spool, now - _ORPHAN_SECONDS)
 
 
-def _remove_exams(database: Database, spool: Spool, which: ColumnElement[bool]) -> int:
-    """Everything else that belongs to an exam goes with its row."""
+def _expire(
+    database: Database, spool: Spool, which: ColumnElement[bool], forget: Callable[[Sequence[int]], Executable]
+) -> int:
+    """Remove the files of finished exams, with what `forget` removes of their rows. Return how many exams."""
+    expired = select(exams.c.id).where(which, _IS_FINISHED)
+    with database.read() as connection:
+        candidates = iter(connection.scalars(expired).all())
     removed = 0
-    while True:
+    while batch := list(islice(candidates, _BATCH)):
         with database.write() as connection:
-            ids = connection.scalars(select(exams.c.id).where(which).limit(_BATCH)).all()
+            # An exam may have been reopened since.
+            ids = connection.scalars(select(exams.c.id).where(exams.c.id.in_(batch), _IS_FINISHED)).all()
             files = connection.scalars(select(images.c.file).where(images.c.exam_id.in_(ids))).all()
-            connection.execute(delete(exams).where(exams.c.id.in_(ids)))
-        if not ids:
-            return removed
-        _unlink(spool, files)
+            connection.execute(forget(ids))
+        for name in filter(None, files):
+            spool.remove(name)
         removed += len(ids)
+    return removed
+
+
+def _forget_pixels(exam_ids: Sequence[int]) -> Executable:
+    """The features stay, so the cohort keeps growing."""
+    return images.update().where(images.c.exam_id.in_(exam_ids)).values(file=None)
+
+
+def _forget_exams(exam_ids: Sequence[int]) -> Executable:
+    """Everything else that belongs to an exam goes with its row."""
+    return delete(exams).where(exams.c.id.in_(exam_ids))
 
 
 def remove_orphans(database: Database, spool: Spool, older_than: float) -> None:
@@ -81,27 +97,3 @@ def remove_orphans(database: Database, spool: Spool, older_than: float) -> None:
             with suppress(FileNotFoundError):
                 if spool.path(name).stat().st_mtime < older_than:
                     spool.remove(name)
-
-
-def _remove_pixels(database: Database, spool: Spool, before: float) -> int:
-    """The features stay, so the cohort keeps growing."""
-    old = (
-        select(images.c.id)
-        .join_from(images, exams)
-        .where(images.c.file > "", exams.c.changed_at < before, _IS_FINISHED)
-    )
-    with database.read() as connection:
-        candidates = iter(connection.scalars(old).all())
-    removed = 0
-    while batch := list(islice(candidates, _BATCH)):
-        with database.write() as connection:
-            rows = connection.execute(old.add_columns(images.c.file).where(images.c.id.in_(batch))).all()
-            connection.execute(images.update().where(images.c.id.in_([row.id for row in rows])).values(file=None))
-        _unlink(spool, [row.file for row in rows])
-        removed += len(rows)
-    return removed
-
-
-def _unlink(spool: Spool, files: Sequence[str | None]) -> None:
-    for name in filter(None, files):
-        spool.remove(name)

@@ -20,10 +20,10 @@ from tests.support.pacs import Pacs
 
 @pytest.fixture
 def queue(database, tiny):
-    def add(number=1, destinations=("pacs",), sop_class=ComprehensiveSRStorage):
+    def add(number=1, destinations=("pacs",), sop_class=ComprehensiveSRStorage, patient=None):
         report = tiny(number, SOPClassUID=sop_class)
         row = {
-            "patient_id": "P",
+            "patient_id": patient or f"P{number}",
             "issuer": "",
             "kind": "text",
             "uid": report.SOPInstanceUID,
@@ -102,6 +102,15 @@ def test_a_report_that_is_not_accepted_blocks_no_other(queue, courier, rows):
         wait_for(lambda: pacs.stored, "delivery")
     assert pacs.stored[0].SOPInstanceUID == wanted
     assert "does not accept" in rows(outbox)[0].last_error
+
+
+def test_a_correction_never_overtakes_what_it_corrects(queue, courier, rows):
+    uids, pacs = [queue(number, patient="P") for number in range(3)], Pacs()
+    courier(pacs.destination)
+    wait_for(lambda: rows(delivery_attempts), "an attempt")
+    with pacs:
+        wait_for(lambda: len(pacs.stored) == 3, "delivery")
+    assert [report.SOPInstanceUID for report in pacs.stored] == uids
 
 
 def test_a_time_from_another_clock_does_not_strand_a_report(queue, courier, rows, database):

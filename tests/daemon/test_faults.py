@@ -32,12 +32,15 @@ def test_an_image_that_kills_or_hangs_its_worker_fails_alone(site, pacs, monkeyp
     assert len(pacs.stored) == 2
 
 
-def test_an_exam_that_cannot_be_concluded_ends_as_failed(site, monkeypatch):
+def test_an_exam_that_cannot_be_concluded_ends_as_failed_until_it_is_sent_again(site, monkeypatch):
     monkeypatch.setattr(exam_stage, "MAX_ATTEMPTS", 1)
     monkeypatch.setattr(exam_stage, "conclude", faults.crash)
     with site() as daemon:
         daemon.send(simulated_exam("P1", 50, 1, views=["liver"]))
         assert [(result.status, result.reason) for result in daemon.results()] == [("failed", "processing_error")]
+        monkeypatch.undo()
+        daemon.send(simulated_exam("P1", 50, 1, views=["liver"]))
+        assert daemon.results()[-1].status == "assessed"
 
 
 def test_a_damaged_model_makes_exams_wait_and_blames_no_image(site, caplog):

@@ -96,3 +96,19 @@ def test_a_damaged_header_is_read_or_refused_by_name(tmp_path_factory, damage, l
         assert header.image_facts()["frame_count"] != 0
     except BadHeader as error:
         assert "SIMULATED" not in str(error)
+
+
+def test_a_stray_item_tag_hides_no_attribute(settings, database, rows, tiny):
+    content, study = part10_bytes(tiny()), b"\x20\x00\x0d\x00UI"
+    Intake(settings, database).admit_bytes(content.replace(study, b"\xfe\xff\x00\xe0\0\0\0\0" + study), "live")
+    assert rows(exams)[0].study_uid == tiny().StudyInstanceUID
+
+
+def test_a_resend_brings_back_expired_pixels_and_reopens_nothing(admit, rows, tiny, database, settings):
+    admit(tiny())
+    with database.write() as connection:
+        connection.execute(images.update().values(file=None, state="analysed"))
+        connection.execute(exams.update().values(state="done"))
+    admit(tiny())
+    assert Spool(settings.state_dir).path(rows(images)[0].file).exists()
+    assert rows(exams)[0].state == "done"

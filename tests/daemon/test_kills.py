@@ -25,7 +25,7 @@ from tests.support.environment import free_port, wait_for
 from tests.support.lab_feed import is_accepted, panel
 from tests.support.pacs import send
 
-KILLS = int(os.environ.get("LIVERD_KILLS", "3"))
+KILLS = int(os.environ.get("LIVERD_KILLS", "4"))
 
 
 class Load:
@@ -74,21 +74,24 @@ def test_nothing_acknowledged_is_lost_and_no_report_is_doubled(site, pacs):
         load = Load(daemon.port, hl7["port"])
         for thread in load.threads:
             thread.start()
-        loaded = 0
+        earlier = 0
+
+        def wait_for_line(words):
+            wait_for(lambda: words in daemon.log[earlier:], words)
+
         for _ in range(KILLS):
             pacs.behaviour = chance.choice([0x0000] * 5 + [0xA700, "abort", "hang"])
-            # Most kills wait for the model, so that they land in grading and delivery as well as in receiving.
-            if chance.random() < 0.7:
-                wait_for(lambda loaded=loaded: daemon.log.count("Grading with") > loaded, "the model")
+            # Kills land in start-up, in receiving, and in grading and delivery.
+            wait_for_line(chance.choices(["", "Listening as", "Grading with"], [1, 4, 5])[0])
             time.sleep(chance.uniform(0, 3))
             kill_something(daemon, chance)
-            loaded = daemon.log.count("Grading with")
+            earlier = len(daemon.log)
             daemon.start(wait=False)
         pacs.behaviour = 0x0000
         load.stopping.set()
         for thread in load.threads:
             thread.join()
-        wait_for(lambda: daemon.log.count("Grading with") > loaded, "the model")
+        wait_for_line("Grading with")
         daemon.run("retry")
         final = [result for result in daemon.results() if result.current]
         stored, written = (

@@ -1,4 +1,5 @@
 import logging
+import os
 import socket
 import struct
 import subprocess
@@ -10,6 +11,7 @@ import pydicom
 import pytest
 from pydicom import uid
 from pynetdicom import AE, _config
+from pynetdicom.dsutils import split_dataset
 from pynetdicom.presentation import build_context
 from pynetdicom.sop_class import StorageCommitmentPushModel, Verification
 
@@ -140,6 +142,31 @@ def test_an_image_with_no_study_is_refused_with_the_cause(listen, tiny):
     association.release()
     assert (answer.Status, answer.ErrorComment) == (0xC000, "The Study Instance UID is missing")
     assert spooled(listener) == []
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("content", [bytes(4000), b"not an image " * 300, bytes(range(256)) * 16])
+def test_noise_sent_as_an_image_is_never_acknowledged(listen, tiny, tmp_path, monkeypatch, content):
+    monkeypatch.setattr(_config, "STORE_SEND_CHUNKED_DATASET", True)
+    dataset, path = tiny(), tmp_path / "noise.dcm"
+    dataset.save_as(path, enforce_file_format=True)
+    path.write_bytes(path.read_bytes()[: split_dataset(path)[1]] + content)
+    association = connect(listen().port, [dataset])
+    assert association.send_c_store(path).Status == 0xC000
+    association.release()
+
+
+def test_a_file_that_is_stored_short_is_not_acknowledged(listen, tiny, rows, monkeypatch):
+    monkeypatch.setattr(os, "fdatasync", lambda descriptor: os.ftruncate(descriptor, 10))
+    assert (send(listen().port, [tiny()]), rows(images)) == ([0xA700], [])
+
+
+def test_a_blank_title_is_refused_and_logged_with_its_peer(listen, caplog):
+    request = struct.pack(">H2x16s16s32x", 1, b"LIVERD".ljust(16), b" " * 16)
+    with socket.create_connection(("127.0.0.1", listen({"idle_seconds": 1}).port)) as connection:
+        connection.sendall(struct.pack(">BBL", 1, 0, len(request)) + request)
+        assert connection.recv(1) == b"\x07"
+    wait_for(lambda: "127.0.0.1: its request is not valid DICOM, or has a blank AE title" in caplog.text, "the log")
 
 
 def test_limits_refuse_one_object_and_the_association_goes_on(listen, tiny):

@@ -8,6 +8,8 @@ from pydicom import uid
 
 from liverd.daemon.simulation.datasets import ultrasound_dataset
 from liverd.daemon.simulation.studies import simulated_exam
+from liverd.daemon.store import outbox
+from liverd.daemon.store.exams import release
 from liverd.daemon.store.tables.core import analyses, exams, reports
 from tests.support.environment import free_port, wait_for
 from tests.support.lab_feed import is_accepted, panel
@@ -178,3 +180,15 @@ def test_one_cine_gives_the_result_of_its_frames(site):
         stills, clip = (result.grading for result in daemon.results())
     assert clip["probabilities"] == pytest.approx(stills["probabilities"], abs=1e-3)
     assert clip["prediction_set"] == stills["prediction_set"]
+
+
+def test_waiting_reports_stay_when_their_exam_becomes_held(site, pacs, database):
+    pacs.behaviour = 0xA700
+    with site() as daemon:
+        daemon.send(simulated_exam("P1", 50, 1, StudyInstanceUID="1.2.3"))
+        wait_for(lambda: len(pacs.attempts) >= 2, "a refusal")
+        daemon.send(simulated_exam("P2", 50, 2, StudyInstanceUID="1.2.3", views=["liver"]))
+    with database.write() as connection:
+        assert (outbox.retry(connection), outbox.due(connection, "pacs")) == (2, [])
+        release(connection, 1)
+        assert len(outbox.due(connection, "pacs")) == 2

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 
@@ -36,7 +37,7 @@ def export(exams, folder):
     subprocess.run([program("dcmmkdir"), "+r", "+I", "DICOM"], cwd=folder, check=True, capture_output=True)
     (folder / "README.TXT").write_text("Insert the disc.")
     (folder / "viewer.exe").write_bytes(bytes(range(256)) * 50)
-    (folder / "empty").touch()
+    (folder / os.fsdecode(b"leer-\xe4")).touch()
     shutil.copy(folder / "DICOM/D0/IM0", folder / "copy.dcm")
     (folder / "loop").symlink_to(folder)
 

@@ -44,6 +44,7 @@ def test_a_file_as_windows_saves_it_means_the_same(load, saved, tmp_path):
         ('[hl7]\nhost = "::"', "hl7: to listen beyond loopback"),
         ('[console]\nhost = "pacs.example.org"', "console: to listen beyond loopback"),
         ('[compute]\nscheduler = "tcp://192.0.2.1:8786"', "needs a tls:// address"),
+        ('[dicom]\nhost = "127.0.0..1"', "dicom.host: not a host name"),
         ("[dicom\n", "line 1"),
         ('database_url = "credential:absent"', "database_url: can't read the credential"),
     ],
