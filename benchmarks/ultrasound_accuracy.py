@@ -39,8 +39,8 @@ def linear_scores(graphs: Sequence[ExamGraph], labels: Labels, repeats: int) -> 
         folds = patient_folds(labels, Recipe(seed=seed))
         for fold in np.unique(folds):
             fitted, tested = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-            linear = fit_linear([graphs[row] for row in fitted], labels[fitted], Recipe())
-            means = np.stack([graphs[row].mean for row in tested])
+            linear = fit_linear([graphs[row] for row in fitted.tolist()], labels[fitted], Recipe())
+            means = np.stack([graphs[row].mean for row in tested.tolist()])
             scores[seed, tested] = linear.scaling(means)[:, 0] + linear.intercept
             inner[seed, tested] = evaluation.auc_value(
                 labels.grades[fitted] > 0, severity(labels[fitted]) - linear.missed
@@ -82,8 +82,8 @@ def shuffled_aucs(graphs: Sequence[ExamGraph], labels: Labels, classes: int, cou
         folds, scores = patient_folds(shuffled, Recipe(seed=seed)), np.zeros(len(graphs))
         for fold in np.unique(folds):
             fitted = np.flatnonzero(folds != fold)
-            model = fit([graphs[row] for row in fitted], shuffled[fitted], classes, Recipe(seed=seed))
-            scores[folds == fold] = model.outputs([graphs[row] for row in np.flatnonzero(folds == fold)])[:, 0]
+            model = fit([graphs[row] for row in fitted.tolist()], shuffled[fitted], classes, Recipe(seed=seed))
+            scores[folds == fold] = model.outputs([graphs[row] for row in np.flatnonzero(folds == fold).tolist()])[:, 0]
         aucs.append(evaluation.auc_value(shuffled.grades > 0, scores))
     return np.array(aucs)
 

@@ -27,8 +27,7 @@ def liver_exams(exams: Sequence[LabelledExam]) -> list[LabelledExam]:
     """Each exam with its liver frames alone, in an order that does not depend on the order given."""
     kept = []
     for exam in exams:
-        liver = np.flatnonzero(liver_frames(exam.features)) if len(exam.features.get("generic", ())) else []
-        if len(liver):
+        if len(exam.features.get("generic", ())) and len(liver := np.flatnonzero(liver_frames(exam.features))):
             once = np.unique(fingerprints(exam.features)[liver], return_index=True)[1]
             kept.append(replace(exam, features=selected(exam.features, liver[once])))
     return sorted(kept, key=lambda exam: (fingerprints(exam.features).tolist(), exam.patient))

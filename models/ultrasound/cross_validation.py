@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, compress
 
 import numpy as np
 
@@ -46,8 +46,8 @@ def cross_validate(graphs: Sequence[ExamGraph], labels: Labels, classes: int, re
 
     def without(*left_out: int) -> np.ndarray:
         fitted = np.flatnonzero(~np.isin(folds, left_out))
-        model = fit([graphs[row] for row in fitted], labels[fitted], classes, recipe)
-        return model.outputs([graphs[row] for row in np.flatnonzero(labels.counted & np.isin(folds, left_out))])
+        model = fit([graphs[row] for row in fitted.tolist()], labels[fitted], classes, recipe)
+        return model.outputs(list(compress(graphs, labels.counted & np.isin(folds, left_out))))
 
     # scores[k] holds every patient's output from a model that left out fold k and the patient's own fold.
     scores = np.empty((recipe.folds, len(fold_of), 1 if recipe.head == "ordinal" else classes))

@@ -4,6 +4,7 @@ import copy
 import logging
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import timm
@@ -42,7 +43,7 @@ class Pooled(nn.Module):
     def __init__(self, trunk: Trunk, weights: Path) -> None:
         super().__init__()
         try:
-            encoder = timm.create_model(trunk.name)
+            encoder: Any = timm.create_model(trunk.name)
             encoder.load_state_dict(load_file(weights))
         except (RuntimeError, SafetensorError) as error:
             raise InputError(f"{weights} does not hold a timm encoder named {trunk.name}.") from error

@@ -78,7 +78,7 @@ def refused_share(exams: Sequence[LabelledExam], labels: Labels, recipe: Recipe)
     folds, refused = patient_folds(labels, recipe), []
     for fold in range(recipe.folds):
         fitted = np.flatnonzero(folds != fold)
-        reference = fit_reference([exams[row].features for row in fitted], labels.patients[fitted])
+        reference = fit_reference([exams[row].features for row in fitted.tolist()], labels.patients[fitted])
         tested = np.flatnonzero(labels.counted & (folds == fold))
-        refused += [of_exam(reference.novelty(exams[row].features)) > 1 for row in tested]
+        refused += [of_exam(reference.novelty(exams[row].features)) > 1 for row in tested.tolist()]
     return proportion(refused)
