@@ -2,6 +2,7 @@
 
 import logging
 from http import HTTPStatus
+from typing import Any
 from urllib.parse import urlencode
 
 from fastapi import FastAPI, Request
@@ -19,7 +20,9 @@ log = logging.getLogger(__name__)
 
 
 def build_app(site: Site) -> FastAPI:
-    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    # Its OpenTelemetry hooks could export exception text, and the environment alone could switch them on.
+    silent: Any = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)
+    app = FastAPI(openapi_url=None, redirect_slashes=False, telemetry=silent)
     app.state.site = site
     app.middleware("http")(Guards(site.console))
     for module in (public, overview, exams, exam, labels, models, drift, audit):
