@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from statistics import median
 
-from benchmarks.speed.contenders import ENVIRONMENT, LIVERD, PLAIN, QUIET_SECONDS, liverd_config, running
+from benchmarks.speed.contenders import LIVERD, PLAIN, QUIET_SECONDS, liverd_config, running, seconds
 from benchmarks.speed.exams import FRAMES, write_exams
 
 DELAY_EXAMS = 5
@@ -47,12 +47,6 @@ def live_figures(name: str, studies: Sequence[Path], folder: Path, device: str) 
         "images a second": 1 / intake,
         "memory, MB": memory / 2**20,
     }
-
-
-def seconds(*command: object) -> float:
-    began = time.perf_counter()
-    subprocess.run(list(map(str, command)), check=True, capture_output=True, env=ENVIRONMENT)
-    return time.perf_counter() - began
 
 
 def main() -> None:

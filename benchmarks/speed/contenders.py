@@ -68,6 +68,12 @@ class System:
         return sum(process.memory_full_info().pss for process in (parent, *parent.children(recursive=True)))
 
 
+def seconds(*command: object) -> float:
+    began = time.perf_counter()
+    subprocess.run(list(map(str, command)), check=True, capture_output=True, env=ENVIRONMENT)
+    return time.perf_counter() - began
+
+
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
