@@ -92,8 +92,9 @@ def measured(predict: Predictor, exams: Sequence[LabelledExam]) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--patients", type=int, default=80, help="For training, and as many again for testing.")
-    count, paper = parser.parse_args().patients, Recipe.paper()
+    parser.add_argument("--patients", type=int, default=60, help="For training, and as many again for testing.")
+    # The paper's network reads the default encoder here, so that only the handling of images differs.
+    count, paper = parser.parse_args().patients, Recipe.paper(trunk=Recipe().trunk)
     extractor = Extractor(paper.spec, EncoderWeights(download=True))
     fitted, tested = simulated(count, 101, 2, extractor), simulated(count, 102, len(OTHER_ORGANS), extractor)
     predictors = {

@@ -151,9 +151,10 @@ def _classes(item: "Outcome") -> Table:
 
 
 def _f1(said: np.ndarray, true: np.ndarray, patients: np.ndarray) -> Estimate:
-    return evaluation.bootstrap(
-        lambda drawn: 2 * (drawn @ (said & true)) / (drawn @ said + drawn @ true), len(said), patients
-    )
+    """F1 rises with the overlap of said and true, a proportion whose interval stays wide for a handful of patients."""
+    either = said | true
+    overlap = evaluation.proportion((said & true)[either], patients[either])
+    return Estimate(*(2 * part / (1 + part) for part in (overlap.value, overlap.low, overlap.high)))
 
 
 def _balanced_accuracy(item: "Outcome") -> Estimate:
