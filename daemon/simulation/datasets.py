@@ -65,10 +65,9 @@ def ultrasound_dataset(pixels: np.ndarray, *, regions: Sequence[Region] = (), **
     dataset.preamble = bytes(128)
     dataset.file_meta = FileMetaDataset()
     dataset.set_pixel_data(pixels, "RGB" if colour else "MONOCHROME2", 8 * pixels.itemsize, generate_instance_uid=False)
-    for keyword, value in values.items():
-        if value is not None:
-            dataset.add_new(keyword, dictionary_VR(keyword), value)
-    dataset.file_meta.update(
+    _fill(dataset, values)
+    _fill(
+        dataset.file_meta,
         {
             "FileMetaInformationGroupLength": 0,
             "FileMetaInformationVersion": b"\x00\x01",
@@ -76,7 +75,7 @@ def ultrasound_dataset(pixels: np.ndarray, *, regions: Sequence[Region] = (), **
             "MediaStorageSOPInstanceUID": values["SOPInstanceUID"],
             "TransferSyntaxUID": uid.ExplicitVRLittleEndian,
             "ImplementationClassUID": uid.PYDICOM_IMPLEMENTATION_UID,
-        }
+        },
     )
     return dataset
 
@@ -87,9 +86,16 @@ def part10_bytes(dataset: Dataset) -> bytes:
     return file.getvalue()
 
 
+def _fill(dataset: Dataset, values: dict[str, Any]) -> None:
+    for keyword, value in values.items():
+        if value is not None:
+            dataset.add_new(keyword, dictionary_VR(keyword), value)
+
+
 def _tissue_region(region: Region) -> Dataset:
     item = Dataset()
-    item.update(
+    _fill(
+        item,
         {
             "RegionSpatialFormat": 1,
             "RegionDataType": 1,
@@ -102,6 +108,6 @@ def _tissue_region(region: Region) -> Dataset:
             "PhysicalUnitsYDirection": _CENTIMETRES if region.cm_per_pixel else 0,
             "PhysicalDeltaX": region.cm_per_pixel or 0.0,
             "PhysicalDeltaY": region.cm_per_pixel or 0.0,
-        }
+        },
     )
     return item

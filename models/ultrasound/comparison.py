@@ -78,8 +78,8 @@ class Trial:
         logits = np.zeros((len(folds), self.classes))
         for fold in range(self.recipe.folds):
             fitted, tested = np.flatnonzero(folds != fold), np.flatnonzero((folds == fold) & counted)
-            model = fit([self.graphs[row] for row in fitted], self.labels[fitted], self.classes, self.recipe)
-            logits[tested] = model.outputs([self.graphs[row] for row in tested])
+            model = fit([self.graphs[row] for row in fitted.tolist()], self.labels[fitted], self.classes, self.recipe)
+            logits[tested] = model.outputs([self.graphs[row] for row in tested.tolist()])
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))[counted]
         return odds / odds.sum(axis=1, keepdims=True)
 

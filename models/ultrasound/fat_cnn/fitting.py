@@ -69,7 +69,7 @@ def fit(exams: Sequence[ExamViews], fat_percent: np.ndarray, variant: Variant, s
 
 
 def _train(model: FatModel, exams: Sequence[ExamViews], targets: torch.Tensor, schedule: Schedule) -> None:
-    network, rng = model.network.to(memory_format=torch.channels_last), np.random.default_rng(schedule.seed)  # type: ignore[call-overload]
+    network, rng = model.network.to(memory_format=torch.channels_last), np.random.default_rng(schedule.seed)
     network.train()
     optimiser = torch.optim.AdamW(
         network.parameters(), schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True

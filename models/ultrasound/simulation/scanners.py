@@ -42,7 +42,7 @@ def restyle(
     mirror: bool = False,
 ) -> np.ndarray:
     """The same uint8 screen under other settings. Black stays black, and `smoothing` is a sigma in pixels."""
-    image = pixels.astype(np.float32) / 255
+    image: np.ndarray = pixels.astype(np.float32) / 255
     if smoothing:
         image = cv2.GaussianBlur(image, (0, 0), smoothing)
     if sharpening:
