@@ -6,7 +6,7 @@ BIN := .venv/bin
 SOURCE := daemon dicom_sr models config
 OHIF_VERSION := 3.12.10
 
-.PHONY: demo test lint test-postgres faults bench ohif
+.PHONY: demo test lint test-postgres faults bench models model-ultrasound model-labs ohif
 
 demo: .venv/.product
 	$(BIN)/liverd demo
@@ -29,7 +29,25 @@ faults: .venv/.development
 
 bench: .venv/.development
 	$(BIN)/python -m benchmarks.speed --data $(DATA) --device $(DEVICE)
+	$(BIN)/python -m benchmarks.speed.breadth --data $(DATA) --devices $(DEVICE)
 	$(BIN)/python -m benchmarks.hl7
+
+models: model-ultrasound model-labs
+
+model-ultrasound: .venv/.development
+	$(BIN)/python -m benchmarks.liver_check --data $(DATA) --write
+	$(BIN)/python -m benchmarks.bundled_ultrasound --data $(DATA)
+
+NHANES := NHANES 2017-March 2020 (CDC/NCHS, public domain): adults with a complete elastography exam. \
+Labels are from elastography, not biopsy.
+model-labs: .venv/.product
+	rm -rf build/models
+	for kind in steatosis fibrosis granulation; do \
+	  $(BIN)/liverd train $$kind --table $(DATA)/labs/nhanes_2017_2020.csv --trained-on "$(NHANES)" \
+	    --out build/models/$$kind || exit; \
+	done
+	$(BIN)/liverd train scintigraphy --published-ranges --out build/models/scintigraphy
+	cp -r build/models/. models/bundled/
 
 # The viewer for the browser test.
 ohif: .venv/ohif/package

@@ -38,10 +38,11 @@ def time_replay(studies: list[Path], root: Path, devices: list[str]) -> None:
             seconds(LIVERD, "replay", root / size, "--device", device, "--out", root / f"{size}-{device}")
             for size in ("small", "large")
         )
+        graded = (root / f"large-{device}" / "results.jsonl").read_text().count('"status": "assessed"')
+        assert graded == len(studies), f"only {graded} exams were graded"
         each = (large - small) / (len(studies) - few)
-        print(
-            f"{root.name} on {device}: {few} exams {small:.1f} s, {len(studies)} exams {large:.1f} s, each further one {each:.3f} s"
-        )
+        sizes = f"{few} exams {small:.1f} s, {len(studies)} exams {large:.1f} s"
+        print(f"{root.name} on {device}: {sizes}, each further one {each:.3f} s")
 
 
 def time_training(data: Path, root: Path, devices: list[str]) -> None:

@@ -43,8 +43,9 @@ def failure_of(future: Future[Any]) -> str | None:
     """Why a finished task has no result, in words that can't name a patient."""
     if future.cancelled():
         return "it was cancelled"
-    error = future.exception()
-    return error and (str(error) if isinstance(error, WorkerLost) else describe(error))
+    if (error := future.exception()) is None:
+        return None
+    return str(error) if isinstance(error, WorkerLost) else describe(error)
 
 
 def outcome_of(task: Callable[[], Any]) -> tuple[Any, Exception | None]:

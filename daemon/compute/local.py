@@ -3,6 +3,7 @@
 The standard pool fails every task when one process dies, and can't stop one that hangs. Here a task fails alone.
 """
 
+import importlib
 import logging
 import multiprocessing
 import os
@@ -14,6 +15,7 @@ from concurrent.futures import Future
 from functools import partial
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection
+from multiprocessing.context import ForkServerContext, SpawnContext
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
@@ -25,7 +27,9 @@ from liverd.models.errors import InputError
 log = logging.getLogger(__name__)
 
 # Receiving and delivering come first, then live exams, then replay and training.
-_LIVE_NICENESS, OFFLINE_NICENESS = 8, 19
+_LIVE_NICENESS, OFFLINE_NICENESS = 5, 12
+_PRELOAD = "liverd.daemon.compute.preload"
+_GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
 _RESTART_SECONDS = 5
 _FAILED_STARTS_TOLERATED = 2
 
@@ -37,12 +41,10 @@ class LocalWorkers(Workers):
         self._tasks: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = queue.SimpleQueue()
         self._processes: set[BaseProcess] = set()
         self._closed = threading.Event()
-        self._context = multiprocessing.get_context("forkserver")
-        self._context.set_forkserver_preload(["liverd.daemon.compute.preload"])
         # A worker enters this folder by its name, which `sudo -u liverd` may not be allowed to do.
         if not os.access(Path.cwd(), os.X_OK):
             os.chdir("/")
-        forkserver.ensure_running()
+        self._context = _process_context()
         self._attendants = [threading.Thread(target=self._attend, daemon=True) for _ in range(count)]
         for attendant in self._attendants:
             attendant.start()
@@ -71,6 +73,8 @@ class LocalWorkers(Workers):
             try:
                 process, pipe = self._start_process()
             except (OSError, EOFError) as error:
+                if self._closed.is_set():
+                    break
                 failed_starts += 1
                 log.error("A worker process did not start: %s", describe(error))
                 # The daemon's work is stored and can wait. A person at a terminal should be told.
@@ -121,13 +125,23 @@ class LocalWorkers(Workers):
         return not isinstance(error, WorkerLost)
 
 
+def _process_context() -> SpawnContext | ForkServerContext:
+    # Importing the libraries wakes a GPU's driver, which no forked process can then use.
+    if any(Path(device).exists() for device in _GPU_DEVICES):
+        return multiprocessing.get_context("spawn")
+    multiprocessing.set_forkserver_preload([_PRELOAD])
+    forkserver.ensure_running()
+    return multiprocessing.get_context("forkserver")
+
+
 def _work(pipe: Connection, threads: int, niceness: int, log_level: str) -> None:
+    # Ctrl-C reaches the whole group, and the parent decides when workers stop.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    importlib.import_module(_PRELOAD)
     import cv2
     import torch
     from threadpoolctl import threadpool_limits
 
-    # Ctrl-C reaches the whole group, and the parent decides when workers stop.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.nice(niceness)
     configure_logging(log_level)
     threadpool_limits(1)

@@ -31,7 +31,7 @@ def run_scheduler(settings: Settings) -> None:
     address = urlsplit(settings.compute.scheduler or "")
     _run(
         settings,
-        lambda **options: Scheduler(host=address.hostname, port=address.port, protocol=address.scheme, **options),
+        lambda **options: Scheduler(host=address.hostname, port=address.port or 0, protocol=address.scheme, **options),
     )
 
 

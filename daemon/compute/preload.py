@@ -1,4 +1,4 @@
-"""Imported once by the process that workers fork from, so they share its memory and a lost one is back at once."""
+"""What every worker needs. Workers that fork after it share its memory, and a lost one is back at once."""
 
 import gc
 import importlib

@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
 
 from sqlalchemy import Row
 
@@ -58,11 +57,11 @@ class Courier(Loop):
             self._rest(current if entries else None, str(error))
         return 0
 
-    def _due(self) -> Sequence[Row[Any]]:
+    def _due(self) -> Sequence[Row]:
         with self._database.read() as connection:
             return outbox.due(connection, self.peer.name, only_asked_for=time.monotonic() < self._resting_until)
 
-    def _deliver(self, send: Send, entry: Row[Any]) -> None:
+    def _deliver(self, send: Send, entry: Row) -> None:
         with self._database.read() as connection:
             content = outbox.content(connection, entry)
         if content is None:
@@ -80,7 +79,7 @@ class Courier(Loop):
         self._outages, self._resting_until = 0, 0.0
         self.note_progress()
 
-    def _rest(self, entry: Row[Any] | None, cause: str) -> None:
+    def _rest(self, entry: Row | None, cause: str) -> None:
         self._outages += 1
         delay = delay_after(self._outages, LONGEST_OUTAGE_DELAY)
         self._resting_until = time.monotonic() + delay

@@ -3,6 +3,7 @@
 from pydicom import uid
 from pydicom.uid import UID
 
+VERIFICATION = UID("1.2.840.10008.1.1")
 ULTRASOUND_CLASSES = (
     uid.UltrasoundImageStorage,
     uid.UltrasoundMultiFrameImageStorage,

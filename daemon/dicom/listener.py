@@ -10,11 +10,11 @@ from pydicom import Dataset
 from pynetdicom import AE, Association, evt
 from pynetdicom.dimse_messages import DIMSEMessage
 from pynetdicom.presentation import build_context
-from pynetdicom.sop_class import Verification
 from pynetdicom.transport import RequestHandler
 from sqlalchemy.exc import DBAPIError
 
 from liverd.config.settings import Settings
+from liverd.daemon.dicom.classes import VERIFICATION
 from liverd.daemon.dicom.header import BadHeader
 from liverd.daemon.dicom.negotiation import offer_contexts, route_to_storage
 from liverd.daemon.dicom.server import HANDSHAKE_SECONDS, GuardedServer
@@ -65,7 +65,7 @@ class DicomListener:
         try:
             server = entity.make_server(
                 (self._dicom.host, self._dicom.port),
-                contexts=[build_context(Verification)],
+                contexts=[build_context(VERIFICATION)],
                 evt_handlers=[
                     (evt.EVT_REQUESTED, self._on_request),
                     (evt.EVT_SOP_COMMON, route_to_storage),

@@ -6,7 +6,7 @@ from pynetdicom.pdu_primitives import SOPClassCommonExtendedNegotiation
 from pynetdicom.presentation import PresentationContext, build_context
 from pynetdicom.service_class import NonPatientObjectStorageServiceClass, ServiceClass, StorageServiceClass
 
-from liverd.daemon.dicom.classes import IMAGE_CLASSES, choose_syntax
+from liverd.daemon.dicom.classes import IMAGE_CLASSES, VERIFICATION, choose_syntax
 
 
 def offer_contexts(association: Association) -> list[PresentationContext]:
@@ -21,7 +21,7 @@ def offer_contexts(association: Association) -> list[PresentationContext]:
         # pynetdicom picks by the acceptor's order for the whole class, so leave it one choice for each context.
         context.transfer_syntax = [syntax]
         supported.setdefault(sop_class_uid, []).append(syntax)
-    association.acceptor.supported_contexts = [build_context(*item) for item in supported.items()]
+    association.acceptor.supported_contexts = [build_context(uid, [*chosen]) for uid, chosen in supported.items()]
     return refused
 
 
@@ -29,7 +29,7 @@ def route_to_storage(event: evt.Event) -> dict[UID, SOPClassCommonExtendedNegoti
     """Tell pynetdicom that retired and private classes belong to the storage service too."""
     routes = {}
     for context in event.assoc.acceptor.supported_contexts:
-        if context.abstract_syntax and context.abstract_syntax != sop_class.Verification:
+        if context.abstract_syntax and context.abstract_syntax != VERIFICATION:
             routes[context.abstract_syntax] = route = SOPClassCommonExtendedNegotiation()
             route.sop_class_uid, route.service_class_uid = context.abstract_syntax, StorageServiceClass.uid
     return routes
@@ -41,7 +41,7 @@ def _syntax_for(context: PresentationContext) -> UID | None:
     if context.abstract_syntax in IMAGE_CLASSES:
         return choose_syntax(context.transfer_syntax)
     # Other objects are acknowledged unread, so any syntax will do.
-    is_wanted = context.abstract_syntax == sop_class.Verification or _is_storage(context.abstract_syntax)
+    is_wanted = context.abstract_syntax == VERIFICATION or _is_storage(context.abstract_syntax)
     return context.transfer_syntax[0] if is_wanted else None
 
 

@@ -26,7 +26,7 @@ _DUPLICATE = 0x0111
 
 @contextmanager
 def store_transport(peer: Peer, calling_ae_title: str) -> Iterator[Send]:
-    with associate(peer, calling_ae_title, [build_context(uid, SYNTAXES) for uid in REPORT_CLASSES]) as association:
+    with associate(peer, calling_ae_title, [build_context(uid, [*SYNTAXES]) for uid in REPORT_CLASSES]) as association:
         accepted = {context.abstract_syntax for context in association.accepted_contexts}
 
         def send(content: bytes) -> None:

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, select
 from sqlalchemy.exc import DBAPIError
@@ -65,7 +64,7 @@ _CLOSE = (
 
 @dataclass(frozen=True)
 class _Draft:
-    exam: Row[Any]
+    exam: Row
     model_id: str
     history: History
     lab_sentences: tuple[str, ...]
@@ -165,13 +164,13 @@ class ExamStage:
         )
         return POLL_SECONDS
 
-    def _destinations(self, exam: Row[Any], history: History) -> list[str]:
+    def _destinations(self, exam: Row, history: History) -> list[str]:
         # A lab correction must not bring out an exam that was graded in shadow.
         if self._settings.reports.shadow or not (exam.regrade or history.times_sent):
             return []
         return [peer.name for peer in self._settings.destination if peer.protocol != "hl7"]
 
-    def _lab_sentences(self, connection: Connection, exam: Row[Any]) -> tuple[str, ...]:
+    def _lab_sentences(self, connection: Connection, exam: Row) -> tuple[str, ...]:
         try:
             return lab_sentences(connection, self._settings, exam) if exam.origin == "live" else ()
         except DBAPIError:

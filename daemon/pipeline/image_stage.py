@@ -27,7 +27,7 @@ Submit = Callable[..., Future[Any]]
 
 @dataclass(frozen=True)
 class _Task:
-    images: list[Row[Any]]
+    images: list[Row]
     feature_key: str
 
 

@@ -6,6 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+import numpy as np
+
 from liverd.daemon.encoders import EncoderWeights
 from liverd.models.bundle import Bundle
 from liverd.models.ultrasound.spec import FeatureSpec
@@ -40,7 +42,9 @@ def grader_for(bundle: Bundle) -> "Grader":
 
 def warm_up(files: EncoderFiles, bundle: Bundle | None = None) -> str:
     """Load what the next tasks need, and return the kind of device that they will run on."""
-    extractor_for(files)
+    for encoder in extractor_for(files).encoders.values():
+        # A device that can't run must fail here, and not on an image that would take the blame.
+        encoder(np.zeros((1, *encoder.size), np.float32))
     if bundle:
         grader_for(bundle)
     return device_kind(files)

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, select
 
@@ -36,7 +35,7 @@ class StoredImage:
     analysis: Analysis | None
 
 
-def waiting_images(connection: Connection, count: int, skip: Collection[int]) -> list[Row[Any]]:
+def waiting_images(connection: Connection, count: int, skip: Collection[int]) -> list[Row]:
     """Oldest exam first, and pulled images only when no live one waits."""
     for urgent in (True, False):
         rows = connection.execute(_WAITING, {"urgent": urgent, "count": count + len(skip)})
@@ -45,7 +44,7 @@ def waiting_images(connection: Connection, count: int, skip: Collection[int]) ->
     return []
 
 
-def store_analyses(connection: Connection, feature_key: str, found: list[tuple[Row[Any], Analysis]]) -> None:
+def store_analyses(connection: Connection, feature_key: str, found: list[tuple[Row, Analysis]]) -> None:
     finish = _FINISH.values(state="analysed").returning(images.c.id)
     # A patient may have been erased meanwhile.
     alive = set(connection.scalars(finish, {"ids": [image.id for image, _ in found]}))

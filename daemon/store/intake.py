@@ -149,7 +149,7 @@ class Intake:
         return Outcome.STORED
 
     @staticmethod
-    def _repeat(connection: Connection, exam: Row[Any], image: Row[Any], file: SpoolFile, origin: Origin) -> Outcome:
+    def _repeat(connection: Connection, exam: Row, image: Row, file: SpoolFile, origin: Origin) -> Outcome:
         """A resend changes nothing, except to bring back pixels that have expired or to retry an exam that failed."""
         if image.file is None and image.state != "conflict":
             connection.execute(images.update().where(images.c.id == image.id).values(file=file.path.name))
@@ -159,7 +159,7 @@ class Intake:
             reprocess(connection, exam.id)
         return Outcome.DUPLICATE
 
-    def _exam_of(self, connection: Connection, header: Header, origin: Origin) -> Row[Any]:
+    def _exam_of(self, connection: Connection, header: Header, origin: Origin) -> Row:
         in_study = connection.execute(_STUDY_EXAMS, {"study_uid": header.exam.study_uid}).all()
         for exam in in_study:
             if (exam.patient_id, exam.issuer) == (header.exam.patient_id, header.exam.issuer):
@@ -180,7 +180,7 @@ class Intake:
             self._hold(connection, [exam_id, *(exam.id for exam in in_study)], TWO_PATIENTS)
         return self._exam_of(connection, header, origin)
 
-    def _restart_quiet_time(self, connection: Connection, exam: Row[Any], origin: Origin) -> None:
+    def _restart_quiet_time(self, connection: Connection, exam: Row, origin: Origin) -> None:
         if (origin, exam.origin) == ("pulled", "live"):
             # Pulling never causes a report, not even an amended one.
             return

@@ -57,19 +57,19 @@ def enqueue(connection: Connection, report_row: dict[str, Any], destinations: Se
         connection.execute(outbox.insert(), waiting | {"destination": name, "next_attempt_at": steady_time()})
 
 
-def due(connection: Connection, destination: str, only_asked_for: bool = False) -> Sequence[Row[Any]]:
+def due(connection: Connection, destination: str, only_asked_for: bool = False) -> Sequence[Row]:
     if only_asked_for:
         return connection.execute(_ASKED, {"destination": destination}).all()
     now = steady_time()
     return connection.execute(_DUE, {"destination": destination, "now": now, "horizon": now + 2 * LONGEST_DELAY}).all()
 
 
-def content(connection: Connection, entry: Row[Any]) -> bytes | None:
+def content(connection: Connection, entry: Row) -> bytes | None:
     """None if the patient has been erased since."""
     return connection.scalar(select(reports.c.content).where(reports.c.id == entry.report_id))
 
 
-def record_attempt(connection: Connection, entry: Row[Any], error: str | None, delay: float = 0) -> None:
+def record_attempt(connection: Connection, entry: Row, error: str | None, delay: float = 0) -> None:
     now = time.time()
     outcome = {"next_attempt_at": steady_time() + delay} if error else {"state": "delivered", "delivered_at": now}
     change = outbox.update().where(outbox.c.id == entry.id)

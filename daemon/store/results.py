@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, func, select
 
@@ -63,7 +62,7 @@ def history_of(connection: Connection, exam_id: int) -> History:
 
 def store_conclusion(
     connection: Connection,
-    exam: Row[Any],
+    exam: Row,
     version: int,
     conclusion: Conclusion,
     lab_sentences: Sequence[str],
@@ -107,6 +106,6 @@ def store_conclusion(
         connection.execute(exams.update().where(exams.c.id == exam.id).values(grade_visible_at=first_visible))
 
 
-def _reference(row: Row[Any]) -> ReportReference:
+def _reference(row: Row) -> ReportReference:
     created = datetime.fromtimestamp(row.created_at).astimezone()
     return ReportReference(ReportKind(row.kind), row.sop_class_uid, row.uid, row.series_uid, created)

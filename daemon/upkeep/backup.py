@@ -69,7 +69,7 @@ def _copy_state(source: Database, source_dir: Path, target: Database, target_dir
                 table.select().order_by(*table.primary_key).execution_options(yield_per=_ROWS_AT_A_TIME)
             )
             for batch in rows.mappings().partitions():
-                writer.execute(table.insert(), batch)
+                writer.execute(table.insert(), [dict(row) for row in batch])
             if not target.is_sqlite and (serial := table.autoincrement_column) is not None:
                 sequence = func.pg_get_serial_sequence(table.name, serial.name)
                 writer.execute(select(func.setval(sequence, func.coalesce(func.max(serial), 0) + 1, False)))

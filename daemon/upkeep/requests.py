@@ -12,7 +12,7 @@ from liverd.daemon.store.tables.core import exams, images, results
 from liverd.models.errors import InputError
 
 
-def find_exams(connection: Connection, limit: int | None = None, **filters: Any) -> Sequence[Row[Any]]:
+def find_exams(connection: Connection, limit: int | None = None, **filters: Any) -> Sequence[Row]:
     """Newest first. Filters are columns of the exam, or the `reason` of its result. Grades are left out."""
     query = (
         select(
@@ -30,18 +30,18 @@ def find_exams(connection: Connection, limit: int | None = None, **filters: Any)
     return connection.execute(query).all()
 
 
-def note(connection: Connection, action: str, found: Sequence[Row[Any]]) -> None:
+def note(connection: Connection, action: str, found: Sequence[Row]) -> None:
     for exam in found:
         audit.record(connection, audit.shell_user(), action, f"exam {exam.id}", exam.patient_id, exam.issuer)
 
 
-def one_exam(connection: Connection, exam_id: int) -> Row[Any]:
+def one_exam(connection: Connection, exam_id: int) -> Row:
     if not (found := find_exams(connection, id=exam_id)):
         raise InputError(f"There is no exam {exam_id}. `liverd exams` lists them.")
     return found[0]
 
 
-def grade_again(connection: Connection, exam: Row[Any], feature_key: str) -> bool:
+def grade_again(connection: Connection, exam: Row, feature_key: str) -> bool:
     """False where it is held, or where an image is gone and left no features that this model can use."""
     has_features = select(core.analyses).where(
         core.analyses.c.image_id == images.c.id, core.analyses.c.feature_key == feature_key
@@ -56,6 +56,6 @@ def grade_again(connection: Connection, exam: Row[Any], feature_key: str) -> boo
     return True
 
 
-def audit_trail(connection: Connection, patient_id: str | None, limit: int) -> Sequence[Row[Any]]:
+def audit_trail(connection: Connection, patient_id: str | None, limit: int) -> Sequence[Row]:
     query = select(core.audit).order_by(core.audit.c.id.desc()).limit(limit)
     return connection.execute(query.where(core.audit.c.patient_id == patient_id) if patient_id else query).all()[::-1]

@@ -18,7 +18,7 @@ def class_of_grade(grade: int, class_count: int) -> int:
 
 def grade_of_fat_percent(fat_percent: float) -> int:
     """The histological grades: under 5% of cells, to 33%, to 66%, and above."""
-    return (fat_percent >= 5) + (fat_percent > 33) + (fat_percent > 66)
+    return int(fat_percent >= 5) + int(fat_percent > 33) + int(fat_percent > 66)
 
 
 class Status(StrEnum):

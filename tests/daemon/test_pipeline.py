@@ -178,6 +178,7 @@ def test_one_cine_gives_the_result_of_its_frames(site):
     with site() as daemon:
         daemon.send([*exam[::-1], cine])
         stills, clip = (result.grading for result in daemon.results())
+    assert clip["status"] == "assessed"
     assert clip["probabilities"] == pytest.approx(stills["probabilities"], abs=1e-3)
     assert clip["prediction_set"] == stills["prediction_set"]
 

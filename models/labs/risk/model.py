@@ -113,7 +113,8 @@ class RiskModel:
         self._clinical = is_clinical(bundle.manifest.validation)
         absent, present = settings["classes"]
         self._sets = {(True, False): (absent,), (False, True): (present,), (True, True): (absent, present)}
-        self._words = [f"{band} risk of {settings['condition']}" for band in BANDS[:3]]
+        # The top band of a rare condition begins near 20%, which "high" would overstate.
+        self._words = [f"{band} risk of {settings['condition']}" for band in (*BANDS[:2], "above-average")]
 
     def scores(self, panels: Panels) -> list[Score]:
         names = self.predictor.names
