@@ -93,7 +93,7 @@ def print_table(figures: dict[tuple[str, str], list[float]], names: list[str]) -
     print(f"\n| Measure | {' | '.join(names)} | Against the better peer |\n{'|---' * (len(names) + 2)}|")
     for measure in dict.fromkeys(measure for measure, _ in figures):
         medians = {name: median(figures[measure, name]) for name in names if (measure, name) in figures}
-        cells = [f"{medians[name]:.3g}" if name in medians else "" for name in names]
+        cells = [f"{medians[name]:.4g}" if name in medians else "" for name in names]
         # The plain listener does not sync its files, so only Orthanc compares for durable intake.
         left_out = ("liverd", "plain") if measure == "images a second" else ("liverd",)
         ratios = [medians["liverd"] / value for name, value in medians.items() if name not in left_out]

@@ -51,7 +51,7 @@ def analyse_all(workers: Workers, encoder: EncoderFiles, paths: Sequence[Path], 
     if not paths:
         return
     device = workers.submit(warm_up, encoder).result()
-    size = min(2 * BATCH_IMAGES[device], -(-len(paths) // max(1, workers.capacity)))
+    size = min(BATCH_IMAGES[device], -(-len(paths) // max(1, workers.capacity)))
     batches = (paths[start : start + size] for start in range(0, len(paths), size))
     for batch, future in run_ahead(
         batches, lambda batch: workers.submit(analyse_images, encoder, batch, limits), 2 * workers.capacity

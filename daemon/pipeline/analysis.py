@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from liverd.models.ultrasound.features import Extractor
 
 # Images in one task. A GPU wants many, from whatever exams, and a CPU gains little past a few.
-BATCH_IMAGES = {"cpu": 10, "cuda": 64}
+BATCH_IMAGES = {"cpu": 16, "cuda": 64}
 # Bounds the graph and the memory for an exam of hundreds of clips.
 MAX_EXAM_FRAMES = 2000
 _FRAMES_PER_PASS = 32
