@@ -35,6 +35,8 @@ def associate(
             peer.port,
             contexts=list(contexts),
             ae_title=peer.ae_title,
+            # Named, because resolving the empty default makes the C library probe for routes.
+            bind_address=("::" if ":" in peer.host else "0.0.0.0", 0),
             max_pdu=MAX_PDU_BYTES,
             tls_args=(client_context(peer.tls), peer.host) if peer.tls else None,
             evt_handlers=[(evt.EVT_CONN_OPEN, on_connect), *options.pop("evt_handlers", [])],

@@ -16,6 +16,8 @@ MIN_FAT_PATIENTS = 20
 FLOOR = 0.002
 # A weak prior on the slope, which keeps it finite when the classes separate.
 SLOPE_PENALTY = 0.05
+# A small, well-separated cohort can give thresholds that would rule out a grade which the report calls 45% likely.
+NEVER_RULED_OUT = 0.25
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Calibrated:
     def prediction_sets(self, probabilities: np.ndarray) -> np.ndarray:
         """Thresholds for each class can leave out the likeliest one, which would read as a contradiction."""
         sets = self.sets.sets(probabilities) | (probabilities == probabilities.max(axis=-1, keepdims=True))
-        return conformal.fill_gaps(sets) if self.sets.ordinal else sets
+        return conformal.fill_gaps(sets | (probabilities >= NEVER_RULED_OUT)) if self.sets.ordinal else sets
 
     def to_json(self) -> dict[str, Any]:
         fat = self.fat and vars(self.fat) | {"errors": self.fat.errors.to_json()}

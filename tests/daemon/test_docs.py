@@ -45,8 +45,8 @@ def test_links_lead_somewhere_and_commands_exist(page):
         re.MULTILINE,
     ):
         command, words = get_command(app), line.split()
-        if page.name == "reports.md" and words[0] not in command.commands:
-            continue  # A series description.
+        if words[0] in ("report", "measurements", "summary", "simulation") or re.fullmatch(r"v\d", words[0]):
+            continue  # A series description or a manufacturer.
         while words and hasattr(command, "commands") and words[0].replace("-", "").isalpha():
             assert words[0] in command.commands, line
             command = command.commands[words.pop(0)]

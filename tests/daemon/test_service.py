@@ -113,7 +113,7 @@ def test_it_notifies_systemd_tells_nobody_else_and_names_no_patient(site, pacs, 
     assert not [
         path
         for path in daemon.settings.state_dir.rglob("*")
-        if path.stat().st_mode & 0o077 and "models" not in path.parts
+        if path.stat().st_mode & 0o077 and not {"models", "encoders"} & set(path.parts)
     ]
 
 

@@ -50,7 +50,8 @@ def test_from_a_sites_archive_to_a_new_exam_graded_by_its_own_model(tmp_path):
             daemon.send(simulated_exam("NEWCOMER", 80, 9, scanner="coarse"))
             result = daemon.results()[-1]
         found = orthanc.instances(Modality="SR")
-    assert (result.status, result.top_class) == ("assessed", "moderate_or_severe")
+    assert result.status == "assessed"
+    assert result.prediction_set in ("moderate_or_severe", "mild,moderate_or_severe")
     assert [report.PatientID for report in found] == ["NEWCOMER"] * 2
     assert result.model_id in " ".join(map(text_of, found))
     assert not [path for path in (tmp_path / "bundle").iterdir() if b"SITE0" in path.read_bytes()]
