@@ -1,19 +1,18 @@
 """One object on its way from the socket to the spool."""
 
+import struct
 from io import BytesIO
 from typing import Any
 
-from pynetdicom import Association
+from pynetdicom import PYNETDICOM_IMPLEMENTATION_UID, Association
 from pynetdicom.dimse_messages import DIMSEMessage
-from pynetdicom.dsutils import create_file_meta, encode_file_meta
 
 from liverd.daemon.clock import steady_time
 from liverd.daemon.dicom.classes import IMAGE_CLASSES
-from liverd.daemon.dicom.header import BadHeader, read_header
+from liverd.daemon.dicom.header import MAX_TEXT_LENGTH, BadHeader, read_header
 from liverd.daemon.store.intake import Intake, Origin, Outcome, OverLimit
 from liverd.daemon.store.spool import SpoolFile
 
-_PREAMBLE = bytes(128) + b"DICM"
 # One stalled sender must not hold back every report for long.
 _UNKNOWN_STUDY_SECONDS = 20
 
@@ -36,7 +35,7 @@ class Transfer(BytesIO):
     def write(self, data: Any) -> int:
         if self._fault is None and (self._file or self._is_image):
             try:
-                self._file = self._file or self._intake.begin(self._file_header())
+                self._file = self._file or self._intake.begin(self._announced())
                 self._intake.append(self._file, data)
             except (OSError, OverLimit, BadHeader) as fault:
                 self._fault = fault
@@ -80,14 +79,24 @@ class Transfer(BytesIO):
             return self._likely_study == study_uid
         return self._started <= deadline and steady_time() - self._started < _UNKNOWN_STUDY_SECONDS and self._is_image
 
-    def _file_header(self) -> bytes:
+    def _announced(self) -> bytes:
         command, context_id = self._message.command_set, self._message.context_id
         context = next((item for item in self._association.accepted_contexts if item.context_id == context_id), None)
         if context is None or not command.get("AffectedSOPInstanceUID"):
             raise BadHeader("The request has no accepted context or no SOP Instance UID")
-        meta = create_file_meta(
-            sop_class_uid=command.AffectedSOPClassUID,
-            sop_instance_uid=command.AffectedSOPInstanceUID,
-            transfer_syntax=context.transfer_syntax[0],
-        )
-        return _PREAMBLE + encode_file_meta(meta)
+        return _file_header(command.AffectedSOPClassUID, command.AffectedSOPInstanceUID, context.transfer_syntax[0])
+
+
+def _file_header(sop_class: str, sop_instance: str, syntax: str) -> bytes:
+    """Packed here, because pydicom would spend a twentieth of an image's whole intake on it."""
+    meta = struct.pack("<HH2s2xI2B", 2, 0x01, b"OB", 2, 0, 1)
+    for element, uid in {
+        0x02: sop_class,
+        0x03: sop_instance,
+        0x10: syntax,
+        0x12: PYNETDICOM_IMPLEMENTATION_UID,
+    }.items():
+        value = str(uid).encode("latin-1", "replace")[:MAX_TEXT_LENGTH]
+        value += bytes(len(value) % 2)
+        meta += struct.pack("<HH2sH", 2, element, b"UI", len(value)) + value
+    return bytes(128) + b"DICM" + struct.pack("<HH2sHI", 2, 0x00, b"UL", 4, len(meta)) + meta

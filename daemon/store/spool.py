@@ -1,13 +1,14 @@
 """The received bytes, one file for each image. Names are random, so nothing from the wire forms a path."""
 
 import errno
-import hashlib
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+
+from xxhash import xxh3_128
 
 from liverd.models.errors import InputError
 
@@ -46,7 +47,7 @@ class SpoolFile:
     def __init__(self, path: Path, file_header: bytes) -> None:
         self.path = path
         self.size = len(file_header)
-        self._digest = hashlib.sha256()
+        self._digest = xxh3_128()
         self._file = os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
         self._file.write(file_header)
 
