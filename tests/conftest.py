@@ -16,7 +16,9 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--postgres"):
-        items[:] = [item for item in items if "database_url" in item.fixturenames]
+        items[:] = [
+            item for item in items if "database_url" in item.fixturenames and "sqlite_only" not in item.keywords
+        ]
 
 
 @pytest.fixture(scope="session")

@@ -56,6 +56,8 @@ def main() -> None:
     os.umask(0o077)
     # Libraries warn of their own deprecations, which a user can do nothing about.
     warnings.simplefilter("ignore", FutureWarning)
+    # Looking for plugins reads the metadata of every installed package, and a plugin could export settings.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
     # Collecting as often as the default does takes a fifth of the time that imports need.
     gc.set_threshold(50_000)
     try:

@@ -111,9 +111,8 @@ def test_a_failing_database_asks_for_a_resend_and_names_no_patient(site, listen,
         assert "MSA|AA|1" in sender.send(numbered(1))
 
 
-def test_a_full_disk_asks_for_a_resend(site, listen):
-    if site.settings.database_url:
-        pytest.skip("the database is on another disk")
+@pytest.mark.sqlite_only
+def test_a_full_disk_asks_for_a_resend(listen):
     with Sender(listen({"min_free_megabytes": 1 << 40}).port) as sender:
         assert "MSA|AR|1|the disk is full" in sender.send(numbered(1))
 
