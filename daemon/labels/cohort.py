@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, exists, func, select
 
 from liverd.daemon.labels import ledger
+from liverd.daemon.store.batching import batches
 from liverd.daemon.store.tables.core import exams, results
 from liverd.daemon.store.tables.labels import exam_labels
 from liverd.models.ultrasound.results import GRADES, TASKS, Reason, class_of_grade
@@ -43,7 +44,7 @@ def cohort_counts(connection: Connection) -> list[dict[str, Any]]:
 
     unbound = ledger.unbound_standings(connection)
     stale = []
-    for batch in ledger.batches(unbound):
+    for batch in batches(unbound):
         for row in connection.execute(select(*groups, _labels.exam_id).where(_labels.exam_id.in_(batch))):
             counts[tuple(row[:3])] -= 1
             stale.append(row.exam_id)
@@ -61,7 +62,7 @@ def cohort_counts(connection: Connection) -> list[dict[str, Any]]:
             patients.update(
                 connection.execute(_stored_patients, {"scanner": scanner, "grades": grades, "stale": stale})
             )
-        for batch in ledger.batches(fresh.get((scanner, index), ())):
+        for batch in batches(fresh.get((scanner, index), ())):
             patients.update(connection.execute(_patients.where(exams.c.id.in_(batch))))
         return max(0, PATIENTS_PER_CLASS - len(patients))
 

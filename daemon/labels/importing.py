@@ -18,6 +18,7 @@ from liverd.daemon.labels.reports import Report, record_reports
 from liverd.daemon.labels.times import written_by
 from liverd.daemon.labels.wording import load_phrases, read_report
 from liverd.daemon.store import audit
+from liverd.daemon.store.batching import batches
 from liverd.daemon.store.database import Database
 from liverd.daemon.tabular import read_table
 from liverd.daemon.tabular.sources import read_text
@@ -67,7 +68,7 @@ def import_labels(
     ]
     new = 0
     # Short transactions, so that the daemon's listeners never wait long.
-    for batch in ledger.batches(claims):
+    for batch in batches(claims):
         with database.write() as connection:
             new += ledger.add_claims(connection, batch, replace)
     with database.write() as connection:
@@ -86,7 +87,7 @@ def import_reports(database: Database, settings: Settings, paths: Sequence[Path]
     imported = Imported()
     kept: list[tuple[str, ExamKey]] = []
     for path, placed in files:
-        for batch in ledger.batches(placed):
+        for batch in batches(placed):
             reports = [report for _, report in batch]
             readings = [read_report(report.text, phrases) for report in reports]
             with database.write() as connection:

@@ -2,18 +2,18 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, select
 
 from liverd.daemon.labels.claims import Claim, Outcome, Source, weigh
 from liverd.daemon.labels.label import ExamKey, fitting_exams, leading_field, patient_count
+from liverd.daemon.store.batching import batches
 from liverd.daemon.store.tables.core import exams
 from liverd.daemon.store.tables.labels import exam_labels, label_claims
 
-T = TypeVar("T")
 WAITING = label_claims.c.exam_id.is_(None)
 EXAM_KEY = [exams.c[name] for name in ExamKey._fields]
 _PLAIN_FIELDS = [name for name in Claim.__dataclass_fields__ if name not in ("key", "source", "id", "text")]
@@ -24,11 +24,6 @@ _BRIEF = [column for column in label_claims.c if column.name != "text"]
 class Standing:
     scanner: str
     outcome: Outcome | None
-
-
-def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
-    listed = list(items)
-    return (listed[start : start + size] for start in range(0, len(listed), size))
 
 
 def key_of(row: Any) -> ExamKey:

@@ -15,6 +15,7 @@ from liverd.daemon.labels.claims import Claim, Source
 from liverd.daemon.labels.label import ExamKey
 from liverd.daemon.labels.times import written_by
 from liverd.daemon.labels.wording import Reading, load_phrases, read_report
+from liverd.daemon.store.batching import batches
 from liverd.daemon.store.database import Database
 from liverd.daemon.store.tables.labels import label_claims
 from liverd.models.errors import InputError
@@ -110,7 +111,7 @@ def reread(database: Database, settings: Settings) -> int:
     with database.read() as connection:
         ids = connection.scalars(select(label_claims.c.id).where(*stored)).all()
     changed = 0
-    for batch in ledger.batches(ids):
+    for batch in batches(ids):
         with database.read() as connection:
             rows = connection.execute(select(label_claims).where(label_claims.c.id.in_(batch), *stored)).all()
         pairs = [(old, _with_reading(old, read_report(old.text or "", phrases))) for old in map(ledger.claim_of, rows)]

@@ -14,6 +14,7 @@ from liverd.daemon.labels.claims import Claim, Outcome, Source
 from liverd.daemon.labels.label import ExamKey, Label
 from liverd.daemon.labels.ledger import bind_waiting
 from liverd.daemon.store import audit
+from liverd.daemon.store.batching import batches
 from liverd.daemon.store.database import Database
 from liverd.daemon.store.tables.core import exams
 from liverd.daemon.store.tables.labels import exam_labels, label_claims
@@ -81,7 +82,7 @@ def entries(connection: Connection, exam_ids: Collection[int]) -> list[LabelledE
     """In the order given, without the exams that have neither a label nor a doubt."""
     unbound = ledger.unbound_claims(connection)
     found = []
-    for batch in ledger.batches(exam_ids):
+    for batch in batches(exam_ids):
         standings = ledger.standings(connection, batch, unbound)
         query = select(exams.c.id, *ledger.EXAM_KEY, exams.c.study_date, exams.c.scanner).where(exams.c.id.in_(batch))
         rows = {row.id: row for row in connection.execute(query)}
@@ -178,6 +179,6 @@ def apply_retention(database: Database, settings: Settings, now: float) -> None:
     ):
         with database.read() as connection:
             ids = connection.scalars(select(claims.id).where(condition)).all()
-        for batch in ledger.batches(ids):
+        for batch in batches(ids):
             with database.write() as connection:
                 connection.execute(change.where(claims.id.in_(batch), condition))

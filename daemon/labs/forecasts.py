@@ -12,9 +12,10 @@ from sqlalchemy import Connection, select
 
 from liverd.config.settings import Settings
 from liverd.daemon.compute import failure_of
-from liverd.daemon.labs.loading import all_patient_ids, batches, load_patients
+from liverd.daemon.labs.loading import all_patient_ids, load_patients
 from liverd.daemon.labs.panels import pregnant_on
 from liverd.daemon.labs.patients import Patient, answering_to
+from liverd.daemon.store.batching import batches
 from liverd.daemon.store.tables.core import exams
 from liverd.daemon.store.tables.labels import exam_labels
 from liverd.daemon.store.tables.labs import lab_changes, lab_scores

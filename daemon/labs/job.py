@@ -15,13 +15,14 @@ from liverd.daemon.labs.active_models import active_models, active_paths
 from liverd.daemon.labs.entries import Identity
 from liverd.daemon.labs.forecasts import forecasts, histories
 from liverd.daemon.labs.intake import mark_changed, replace_readings
-from liverd.daemon.labs.loading import batches, load_patients
+from liverd.daemon.labs.loading import load_patients
 from liverd.daemon.labs.outgoing import Sent, correspond, hl7_destinations
 from liverd.daemon.labs.panels import panel_of, score_all
 from liverd.daemon.labs.report_watch import review_new_reports, review_patients
 from liverd.daemon.labs.views import READ_WITH, fact, stale_fingerprint
 from liverd.daemon.registry import active_bundle
 from liverd.daemon.store import outbox
+from liverd.daemon.store.batching import batches
 from liverd.daemon.store.database import Database, upsert
 from liverd.daemon.store.tables.core import facts, results
 from liverd.daemon.store.tables.labs import hl7_messages, lab_changes, lab_notices, lab_scores

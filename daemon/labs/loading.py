@@ -1,9 +1,8 @@
 """Loading patients from the database, with every id that merges tie to theirs."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, select, union_all
 
@@ -11,9 +10,8 @@ from liverd.config.settings import Settings
 from liverd.daemon.labs.checks import mapped_name, site_codes
 from liverd.daemon.labs.entries import DIAGNOSES, WHOLE_ORDER, Observation, Subject
 from liverd.daemon.labs.patients import Patient, answering_to, assemble
+from liverd.daemon.store.batching import batches
 from liverd.daemon.store.tables.labs import lab_observations, lab_subjects
-
-T = TypeVar("T")
 
 _IDS: Any = bindparam("ids", expanding=True)
 _SUBJECT = select(lab_subjects.c.message_id, *(lab_subjects.c[name] for name in Subject._fields[:-1]))
@@ -27,12 +25,6 @@ _OBSERVATIONS = (
     .where(_COLUMNS.message_id.in_(_IDS))
     .order_by(_COLUMNS.message_id, _COLUMNS.id)
 )
-
-
-def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch
 
 
 def load_patients(connection: Connection, settings: Settings, patient_ids: Iterable[str]) -> list[Patient]:

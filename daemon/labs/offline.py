@@ -15,12 +15,12 @@ from liverd.daemon.labs.entries import Subject
 from liverd.daemon.labs.forecasts import history_of
 from liverd.daemon.labs.hl7_files import Tally, expanded
 from liverd.daemon.labs.intake import digest_of
-from liverd.daemon.labs.loading import batches
 from liverd.daemon.labs.panels import panel_of, score_all
 from liverd.daemon.labs.patients import assemble
 from liverd.daemon.labs.summaries import Summary, add_forecast, patient_summary, summary
 from liverd.daemon.labs.table_input import PanelTable, read_panels
 from liverd.daemon.registry.active import active_bundle, shipped_folder
+from liverd.daemon.store.batching import batches
 from liverd.daemon.store.database import SQLITE_FILE, open_database
 from liverd.models.bundle import read_bundle
 from liverd.models.errors import InputError

@@ -12,8 +12,9 @@ from liverd.config.settings import Settings
 from liverd.daemon.labs.basis import Basis, still_holds
 from liverd.daemon.labs.entries import DAY_SECONDS
 from liverd.daemon.labs.exam_scores import exam_scores
-from liverd.daemon.labs.loading import batches, load_patients
+from liverd.daemon.labs.loading import load_patients
 from liverd.daemon.labs.patients import Patient
+from liverd.daemon.store.batching import batches
 from liverd.daemon.store.exams import reopen
 from liverd.daemon.store.tables.core import exams, results
 from liverd.daemon.store.tables.labs import lab_report_bases

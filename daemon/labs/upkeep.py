@@ -7,7 +7,8 @@ from sqlalchemy import Connection, delete, select, tuple_
 from liverd.config.settings import Settings
 from liverd.daemon.hl7.reading import Reader
 from liverd.daemon.labs.entries import DAY_SECONDS, Identity
-from liverd.daemon.labs.loading import batches, find_patients
+from liverd.daemon.labs.loading import find_patients
+from liverd.daemon.store.batching import batches
 from liverd.daemon.store.database import Database
 from liverd.daemon.store.tables.core import reports
 from liverd.daemon.store.tables.labs import (

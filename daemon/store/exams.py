@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Iterable
-from itertools import islice
 
 from sqlalchemy import ColumnElement, Connection, case, delete, select
 
+from liverd.daemon.store.batching import batches
 from liverd.daemon.store.tables.core import analyses, exams, images
 from liverd.models.ultrasound.results import SetAside
 
@@ -17,8 +17,7 @@ TWO_EXAMS = "The same image arrived in two exams."
 
 def reopen(connection: Connection, exam_ids: Iterable[int]) -> None:
     """Look at the lab values again. The grade stands, and a report follows only if it would read differently."""
-    remaining = iter(exam_ids)
-    while batch := list(islice(remaining, 500)):
+    for batch in batches(exam_ids):
         _open(connection, exams.c.id.in_(batch) & (exams.c.state != "held"))
 
 

@@ -13,6 +13,7 @@ from liverd.daemon.clock import steady_time
 from liverd.daemon.labels import store as labels
 from liverd.daemon.labs import upkeep as labs
 from liverd.daemon.store import audit
+from liverd.daemon.store.batching import batches
 from liverd.daemon.store.database import Database
 from liverd.daemon.store.spool import Spool
 from liverd.daemon.store.tables import core
@@ -63,9 +64,9 @@ def _expire(
     """Remove the files of finished exams, with what `forget` removes of their rows. Return how many exams."""
     expired = select(exams.c.id).where(which, _IS_FINISHED)
     with database.read() as connection:
-        candidates = iter(connection.scalars(expired).all())
+        candidates = connection.scalars(expired).all()
     removed = 0
-    while batch := list(islice(candidates, _BATCH)):
+    for batch in batches(candidates, _BATCH):
         with database.write() as connection:
             # An exam may have been reopened since.
             ids = connection.scalars(select(exams.c.id).where(exams.c.id.in_(batch), _IS_FINISHED)).all()

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
-from liverd.daemon.labels.ledger import batches
 from liverd.daemon.offline.cohort import patient_key
+from liverd.daemon.store.batching import batches
 from liverd.daemon.store.tables.console import training_checks
 from liverd.daemon.store.tables.core import exams, results
 from liverd.daemon.store.tables.labels import exam_labels

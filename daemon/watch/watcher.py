@@ -9,9 +9,9 @@ from sqlalchemy import select
 
 from liverd.config.settings import Settings
 from liverd.daemon.compute import failure_of
-from liverd.daemon.labels.ledger import batches
 from liverd.daemon.registry import active_bundle
 from liverd.daemon.registry.catalogue import catalogue, readable_bundle
+from liverd.daemon.store.batching import batches
 from liverd.daemon.store.database import Database, upsert
 from liverd.daemon.store.tables.console import training_checks
 from liverd.daemon.store.tables.core import results
