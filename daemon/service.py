@@ -4,6 +4,7 @@ import gc
 import logging
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from typing import Protocol
 
@@ -34,7 +35,8 @@ class _Part(Protocol):
     def stop(self) -> None: ...
 
 
-def serve(settings: Settings, stop: threading.Event) -> None:
+def serve(settings: Settings, stop: threading.Event, on_ready: Callable[[], None]) -> None:
+    """Run until `stop` is set. `on_ready` is called once every configured port is open."""
     check_lab_settings(settings)
     with ExitStack() as running:
         running.enter_context(sole_user_of(settings.state_dir))
@@ -77,6 +79,7 @@ def serve(settings: Settings, stop: threading.Event) -> None:
         # Otherwise each full collection walks every imported module, and stalls the listener meanwhile.
         gc.freeze()
         _announce(settings)
+        on_ready()
         while not stop.wait(1):
             if not all(loop.is_alive() for loop in (pipeline, *couriers)):
                 raise InputError("A part of the daemon has failed; see the log above. Restarting is safe.")
@@ -110,4 +113,3 @@ def _announce(settings: Settings) -> None:
     elif not settings.destination:
         log.warning("There is no [[destination]], so reports go nowhere")
     log.info("Listening as %s on %s:%d", dicom.ae_title, dicom.host, dicom.port)
-    notify("READY=1")

@@ -50,8 +50,9 @@ def serve(config: ConfigOption = None) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
     from liverd.daemon import service
+    from liverd.daemon.systemd import notify
 
-    service.serve(settings, stop)
+    service.serve(settings, stop, on_ready=lambda: notify("READY=1"))
 
 
 @app.command()

@@ -18,7 +18,7 @@ from liverd.daemon.store.database import open_database
 from liverd.daemon.store.tables.core import exams, outbox, results
 from liverd.models.bundle import read_bundle
 from liverd.models.ultrasound.spec import DEFAULT_SPEC
-from tests.support.environment import LIVERD, REPO, free_port, is_listening, liverd, wait_for
+from tests.support.environment import LIVERD, REPO, free_port, liverd, wait_for
 from tests.support.pacs import send
 
 # Trained on simulated exams, so it grades them.
@@ -131,10 +131,10 @@ class ThreadDaemon(Daemon):
     """The same service in this process, whose workers start at once. For tests that send it no signal."""
 
     def start(self):
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=serve, args=(self.settings, self._stop), daemon=True)
+        self._stop, ready = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=serve, args=(self.settings, self._stop, ready.set), daemon=True)
         self._thread.start()
-        wait_for(lambda: is_listening(self.port) or not self._thread.is_alive(), "liverd")
+        wait_for(lambda: ready.is_set() or not self._thread.is_alive(), "liverd")
         assert self._thread.is_alive()
 
     def stop(self):

@@ -1,11 +1,14 @@
 """What the machine offers to tests: real data, peer programs and free ports."""
 
+import itertools
 import os
 import shutil
 import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -32,9 +35,22 @@ def program(name):
     return shutil.which(name, path=os.pathsep.join(["/usr/bin", "/usr/sbin", *folders])) or missing_peer(name)
 
 
+@cache
+def _own_ports():
+    """A block below the kernel's ephemeral range, claimed for as long as this process lives."""
+    claim = socket.socket(socket.AF_UNIX)
+    for first in range(20_000, 32_000, 500):
+        with suppress(OSError):
+            claim.bind(f"\0liverd-test-ports-{first}")
+            return claim, itertools.cycle(range(first, first + 500))
+    pytest.fail("too many test processes at once")
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """Neither the kernel nor another test can take it before the caller binds it."""
+    for port in _own_ports()[1]:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def wait_for(condition, what="the condition", seconds=180):

@@ -37,7 +37,7 @@ class Orthanc:
     def __enter__(self):
         with (self.folder / "log").open("ab") as log:
             self.process = subprocess.Popen([program("Orthanc"), self.folder / "orthanc.json"], stderr=log)
-        wait_for(lambda: is_listening(self.http_port), "Orthanc")
+        wait_for(lambda: is_listening(self.http_port) and is_listening(self.port), "Orthanc")
         return self
 
     def __exit__(self, *_):
