@@ -171,6 +171,7 @@ class Compute(Table):
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
     workers: Count | None = None
     task_seconds: Seconds = 120
+    offline_niceness: Annotated[int, Field(ge=0, le=19)] = 12
     encoder_dir: ConfigPath | None = None
     scheduler: Annotated[str, Field(pattern=r"^(tcp|tls)://.+:\d+$")] | None = None
     tls: Tls | None = None

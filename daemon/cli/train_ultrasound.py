@@ -52,7 +52,6 @@ def ultrasound(
     encoder_dir: EncoderDirOption = None,
 ) -> None:
     """Train on labelled exams, validate by patient, and write a bundle."""
-    from liverd.daemon.compute.local import OFFLINE_NICENESS
     from liverd.daemon.logs import configure_logging
     from liverd.daemon.offline import folder_cohort
     from liverd.daemon.offline.stored_cohort import stored_cohort
@@ -87,7 +86,7 @@ def ultrasound(
     recipe = replace(
         Recipe.paper() if paper else Recipe(), **{name: value for name, value in choices.items() if value is not None}
     )
-    os.nice(OFFLINE_NICENESS)
+    os.nice(settings.compute.offline_niceness)
     if studies and labels:
         cohort = folder_cohort(studies, labels, recipe.spec, settings)
     else:

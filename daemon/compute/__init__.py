@@ -11,9 +11,6 @@ from liverd.daemon.logs import describe
 
 log = logging.getLogger(__name__)
 
-# Each worker holds its own copy of the model, so more cores become threads instead.
-_MOST_DEFAULT_WORKERS = 4
-
 
 class WorkerLost(Exception):
     """A task met an unexpected error, or its process died or hung. The task may be the cause."""
@@ -34,9 +31,7 @@ def open_workers(settings: Settings, live: bool) -> Workers:
         return ClusterWorkers(settings.compute, live)
     from liverd.daemon.compute.local import LocalWorkers
 
-    cores = len(os.sched_getaffinity(0))
-    count = settings.compute.workers or min(cores, _MOST_DEFAULT_WORKERS)
-    return LocalWorkers(count, max(1, cores // count), settings.compute.task_seconds, live, settings.log_level)
+    return LocalWorkers(settings.compute, live, settings.log_level)
 
 
 def failure_of(future: Future[Any]) -> str | None:

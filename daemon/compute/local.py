@@ -20,6 +20,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
+from liverd.config.settings import Compute
 from liverd.daemon.compute import WorkerLost, Workers, outcome_of
 from liverd.daemon.logs import configure_logging, describe
 from liverd.models.errors import InputError
@@ -27,7 +28,9 @@ from liverd.models.errors import InputError
 log = logging.getLogger(__name__)
 
 # Receiving and delivering come first, then live exams, then replay and training.
-_LIVE_NICENESS, OFFLINE_NICENESS = 5, 12
+_LIVE_NICENESS = 5
+# Each worker holds its own copy of the model, so more cores become threads instead.
+_MOST_DEFAULT_WORKERS = 4
 _PRELOAD = "liverd.daemon.compute.preload"
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
 _RESTART_SECONDS = 5
@@ -35,9 +38,11 @@ _FAILED_STARTS_TOLERATED = 2
 
 
 class LocalWorkers(Workers):
-    def __init__(self, count: int, threads: int, task_seconds: float, live: bool, log_level: str) -> None:
-        self._task_seconds, self._live = task_seconds, live
-        self._options = (threads, _LIVE_NICENESS if live else OFFLINE_NICENESS, log_level)
+    def __init__(self, options: Compute, live: bool, log_level: str) -> None:
+        cores = len(os.sched_getaffinity(0))
+        count = options.workers or min(cores, _MOST_DEFAULT_WORKERS)
+        self._task_seconds, self._live = options.task_seconds, live
+        self._options = (max(1, cores // count), _LIVE_NICENESS if live else options.offline_niceness, log_level)
         self._tasks: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = queue.SimpleQueue()
         self._processes: set[BaseProcess] = set()
         self._closed = threading.Event()

@@ -5,7 +5,6 @@ import signal
 import threading
 
 from liverd.daemon.cli.main import main
-from liverd.daemon.compute import local
 
 
 def _stop_when_orphaned() -> None:
@@ -16,6 +15,4 @@ def _stop_when_orphaned() -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_stop_when_orphaned, daemon=True).start()
-    # Training usually yields to a live daemon. Here a person is waiting for it, and on a busy machine it would starve.
-    local.OFFLINE_NICENESS = 0
     main()

@@ -45,7 +45,8 @@ class Site:
         self.config = folder / "liverd.toml"
         self.dicom_port = self.hl7_port = self.console_port = 0
         self._daemon: subprocess.Popen[bytes] | None = None
-        self.config.write_text('state_dir = "state"\n')
+        # A person is waiting for the training, which on a busy machine would otherwise starve.
+        self.config.write_text('state_dir = "state"\ncompute.offline_niceness = 0\n')
 
     def run(self, *arguments: object) -> None:
         with self._started(*arguments) as command:
