@@ -20,6 +20,7 @@ from statistics import median
 import psutil
 
 from benchmarks.hl7_messages import TESTS, message
+from benchmarks.speed.contenders import free_port
 
 
 def plain_server(port: int, path: Path) -> None:
@@ -43,11 +44,6 @@ def plain_server(port: int, path: Path) -> None:
             return f"\x0bMSH|^~\\&|||||||ACK|1|P|2.5.1\rMSA|AA|{parsed.msh.msh_10.to_er7()}\r\x1c\r"
 
     MLLPServer("127.0.0.1", port, {"ORU^R01^ORU_R01": (Handler,)}).serve_forever()
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def wait_until_idle(process: psutil.Process, port: int) -> None:
