@@ -1,7 +1,6 @@
 """Where heavy work runs: local processes, or a Dask cluster, behind one `Executor`."""
 
 import logging
-import os
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from typing import Any
