@@ -1,26 +1,27 @@
 """Finding messages in a stream of bytes: MLLP frames, and files of any number of messages."""
 
-import codecs
 import gzip
 import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BufferedReader
+from io import BufferedIOBase, BufferedReader
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from liverd.models.errors import InputError
 
 START, END = b"\x0b", b"\x1c\r"
+NOT_HL7 = "holds no HL7 message: no line begins with MSH and its delimiters. If it is UTF-16, save it as UTF-8."
 _CHUNK = 1 << 20
 _HEAD = 4096
-_MARKER = re.compile(rb"[\x0b\x1c]")
+# The start byte is also a word processor's line break, so within a frame it counts only before a header.
+_UP_TO_RESTART = re.compile(rb".*\x0b(?=\s*(?:MSH|FHS|BHS))", re.DOTALL)
 _MARK = rb"[!-/:-@\[-`{-~]"
 # MSH and its delimiters, which differ from each other, as they never would in a field that happens to hold "MSH".
 _HEADER = re.compile(rb"MSH(%b)(?!\1)(%b)(?!\1|\2)(%b)(?:(?!\1|\2|\3)%b){0,3}\1" % ((_MARK,) * 4))
-_ENVELOPE = re.compile(rb"[\r\n](?:FHS|BHS|BTS|FTS)(?:%b|[\r\n]|$)|[\x0b\x1c]|\xef\xbb\xbf(?=[FB]HS|$)" % _MARK)
-_PADDING = b"\r\n\t \x00\x1a"
+_ENVELOPE = re.compile(rb"[\r\n](?:FHS|BHS|BTS|FTS)(?:%b|[\r\n]|$)|\x0b[FB]HS|\x1c|\xef\xbb\xbf(?=[FB]HS|$)" % _MARK)
+_PADDING = b"\r\n\t \x00\x0b\x1a"
 
 
 class Frame(NamedTuple):
@@ -46,17 +47,19 @@ class FrameReader:
 
     def feed(self, data: bytes) -> list[Frame]:
         frames: list[Frame] = []
-        position = 0
-        for marker in _MARKER.finditer(data):
-            self._append(data[position : marker.start()], frames)
-            position = marker.end()
-            if marker[0] != START and self._frame is not None:
-                frames.append(Frame(bytes(self._frame)))
-            self._frame = bytearray() if marker[0] == START else None
-        self._append(data[position:], frames)
+        *ended, rest = data.split(END[:1])
+        for piece in ended:
+            self._append(piece, frames)
+            if self._frame is not None:
+                restart = _UP_TO_RESTART.match(self._frame) if START in self._frame else None
+                frames.append(Frame(bytes(self._frame[restart.end() if restart else 0 :])))
+            self._frame = None
+        self._append(rest, frames)
         return frames
 
     def _append(self, data: bytes, frames: list[Frame]) -> None:
+        if self._frame is None and START in data:
+            self._frame, data = bytearray(), data.partition(START)[2]
         if self._frame is not None:
             self._frame += data
             if len(self._frame) > self._limit:
@@ -102,11 +105,8 @@ def file_messages(path: Path, limit: int) -> Iterator[tuple[Frame, int]]:
                 return
 
 
-def _stream(file: BufferedReader) -> Any:
-    magic = file.peek(2)[:2]
-    if magic in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        return codecs.EncodedFile(file, "utf-8", "utf-16", "replace")
-    return gzip.GzipFile(fileobj=file) if magic == b"\x1f\x8b" else file
+def _stream(file: BufferedReader) -> BufferedIOBase:
+    return gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
 
 
 @contextmanager

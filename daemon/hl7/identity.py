@@ -50,7 +50,7 @@ def choose(candidates: list[Identifier], issuer: str | None) -> Identifier:
 
 def choose_retired(candidates: list[Identifier], survivor: Identifier, may_change_issuer: bool) -> Identifier:
     """The id in MRG-1 that `survivor` replaces."""
-    if not candidates:
+    if not (candidates := [candidate for candidate in candidates if candidate.type not in _OTHER_TYPES]):
         raise Unreadable("a merge without the old id in MRG-1")
     alike = _from(candidates, survivor.namespace, survivor.universal)
     if not alike and survivor.issuer and not may_change_issuer:

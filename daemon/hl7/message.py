@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import hl7
@@ -15,7 +15,7 @@ _LAST_FIELD = {
     "EVN": 2,
     "PID": 8,
     "MRG": 4,
-    "ORC": 3,
+    "ORC": 5,
     "OBR": 25,
     "OBX": 14,
     "SPM": 17,
@@ -30,7 +30,10 @@ _CHARSETS = {
     **{"WINDOWS-1252": "cp1252", "CP1252": "cp1252", "ISO IR87": "iso2022_jp", "ISO IR159": "iso2022_jp_2"},
     **{"GB 18030-2000": "gb18030", "KS X 1001": "euc_kr", "BIG-5": "big5"},
 }
-_UNDECLARED = ["utf_8", "cp1252", "latin_1"]
+# Left to judge a whole message, the library would pick whatever looks most like prose. So it judges only "MSH".
+_decode_undeclared = partial(
+    from_bytes, cp_isolation=["utf_8", "cp1252", "latin_1"], steps=1, chunk_size=3, preemptive_behaviour=False
+)
 _HIGHLIGHTS = {"H": "", "N": ""}
 
 
@@ -58,6 +61,9 @@ class Delimiters:
         _, self.field, self.repetition, self.component, self.subcomponent = plan.separators
         self.escape: str = plan.esc
         self._library = hl7.Message(esc=plan.esc, separators=plan.separators)
+        self._escapes = dict.fromkeys(range(32), " ") | {
+            ord(mark): self._library.escape(mark) for mark in (plan.esc, *plan.separators[1:])
+        }
         mark, field = re.escape(self.escape), re.escape(self.field)
         self._sequence = re.compile(
             rf"{mark}([HNFRSTE]|X(?:[0-9A-Fa-f]{{2}})+|\.(?:br|sp|fi|nf|in|ti|sk|ce))[-+ \d]*{mark}"
@@ -72,11 +78,7 @@ class Delimiters:
 
     def escaped(self, text: str) -> str:
         """Only delimiters and control characters change, so the message must declare a character set for the rest."""
-        return (
-            self._library.escape(re.sub(r"[\x00-\x1f]", " ", text))
-            if text.isascii()
-            else "".join(self.escaped(letter) if letter.isascii() else letter for letter in text)
-        )
+        return text.translate(self._escapes)
 
     def _unescaped(self, match: re.Match[str]) -> str:
         return self._library.unescape(f"{self.escape}{match[1]}{self.escape}", _HIGHLIGHTS).replace("\r", "\n")
@@ -150,7 +152,9 @@ def read_header(message: bytes) -> Segment:
 
 def read_segments(message: bytes, header: Segment, encodings: Mapping[str, str]) -> list[Segment]:
     marks = header.delimiters
-    text = _decoded(message, header, encodings).replace("\0", "")
+    declared = [_CHARSETS.get(parts[0][0].upper()) for parts in header.repetitions(18)]
+    codec = next(filter(None, declared), None) or encodings.get(header.get(3))
+    text = (message.decode(codec, "replace") if codec else str(_decode_undeclared(message).best())).replace("\0", "")
     if sum(map(text.count, (marks.field, marks.repetition, marks.component, marks.subcomponent))) > MAX_DELIMITERS:
         raise Unreadable(f"more than {MAX_DELIMITERS} fields and components")
     lines: list[str] = []
@@ -177,13 +181,3 @@ def _parsed(lines: list[str], marks: Delimiters) -> list[Segment]:
         if (last := _LAST_FIELD.get(line[:3])) and line[3:4] == marks.field and (line is lines[0] or line[0:3] != "MSH")
     ]
     return [Segment(fields, marks) for fields in hl7.parse("\r".join(kept), factory=_Lists)]
-
-
-def _decoded(message: bytes, header: Segment, encodings: Mapping[str, str]) -> str:
-    declared = [_CHARSETS.get(parts[0][0].upper()) for parts in header.repetitions(18)]
-    codec = next(filter(None, declared), None) or encodings.get(header.get(3))
-    if codec or message.isascii():
-        return message.decode(codec or "ascii", "replace")
-    matches = from_bytes(message, cp_isolation=_UNDECLARED, threshold=100, preemptive_behaviour=False)
-    # The library ranks by how much like prose the text looks, which says nothing about HL7.
-    return str(min(matches, key=lambda match: _UNDECLARED.index(match.encoding), default=""))

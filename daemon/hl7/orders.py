@@ -33,7 +33,9 @@ class Order:
 
     @property
     def status(self) -> str:
-        return "X" if self.control.get(1).upper() in _CANCELLED else self.request.get(25).upper()
+        status = self.request.get(25).upper()
+        cancelled = self.control.get(1).upper() in _CANCELLED or self.control.get(5).upper() == "CA"
+        return "X" if cancelled or status in ("D", "W") else status
 
     @property
     def collected(self) -> str:
@@ -44,8 +46,12 @@ class Order:
         """Urine, control, other, or empty for blood and for anything unknown."""
         if self.specimen.get(11).upper() in ("Q", "C", "E", "O", "V"):
             return "control material"
-        kind = (self.specimen.get(4) or self.request.get(15)).upper()
-        return "urine" if _URINE.fullmatch(kind) else "another fluid" if _OTHER_FLUID.fullmatch(kind) else ""
+        # The code and its text, which are components in SPM-4 and subcomponents in OBR-15.
+        source = self.specimen.repetitions(4) if self.specimen.text(4) else self.request.repetitions(15)
+        kinds = [text.upper() for parts in source for part in parts[:2] for text in part[:2]]
+        if any(map(_URINE.fullmatch, kinds)):
+            return "urine"
+        return "another fluid" if any(map(_OTHER_FLUID.fullmatch, kinds)) else ""
 
 
 @dataclass
@@ -58,7 +64,7 @@ class PatientGroup:
 
 
 def patient_groups(segments: list[Segment], specimen_first: bool) -> list[PatientGroup]:
-    """In OUL a specimen comes before its orders, and in ORU after its order."""
+    """In OUL^R22 and R23 a specimen comes before its orders, and elsewhere after its order."""
     absent = Segment([], segments[0].delimiters)
     groups: list[PatientGroup] = []
     control = specimen = absent

@@ -20,6 +20,7 @@ from liverd.daemon.labs.entries import (
     DAY_SECONDS,
     FINAL,
     IGNORE,
+    NOT_OBTAINED,
     PRELIMINARY,
     WHOLE_ORDER,
     WITHDRAWN,
@@ -29,17 +30,18 @@ from liverd.daemon.labs.entries import (
 from liverd.models.labs.analytes import ANALYTES, Analyte
 
 # Raise it when the same message would read differently, so that stored ones are read again.
-VERSION = 1
+VERSION = 2
 APPLICATION = "LIVERD"
 OWN_CODES = "99LIVERD"
 _MERGES = {"A18", "A30", "A34", "A36", "A39", "A40"}
 _ID_CHANGES = {"A46", "A47"}
-# OBX-11. Any other status, such as I for pending, says nothing about a value.
+# OBX-11. Those without an effect, such as I for pending, say nothing about a value.
 _STATUSES = {
-    **dict.fromkeys(("", "F", "U", "V"), FINAL),
-    **dict.fromkeys("PRS", PRELIMINARY),
-    **dict.fromkeys("CAB", CORRECTED),
+    **dict.fromkeys(("", "F", "U", "V", "FINAL"), FINAL),
+    **dict.fromkeys(("P", "R", "S", "PRELIMINARY"), PRELIMINARY),
+    **dict.fromkeys(("C", "A", "B", "M", "CORRECTED", "AMENDED"), CORRECTED),
     **dict.fromkeys("DWX", WITHDRAWN),
+    **dict.fromkeys("INOYZ"),
 }
 _SEXES = {"F": "F", "FEMALE": "F", "W": "F", "M": "M", "MALE": "M"}
 
@@ -102,7 +104,7 @@ class _MessageReader:
         self.sent_at = self.sent.timestamp()
 
     def read(self) -> None:
-        groups = patient_groups(self.segments, specimen_first=self.type == "OUL" and self.event != "R21")
+        groups = patient_groups(self.segments, specimen_first=self.type == "OUL" and self.event not in ("R21", "R24"))
         own = self.reading.sender.upper() == APPLICATION
         wanted = self.type in ("ORU", "OUL", "ADT", "MDM") and not own
         if not wanted:
@@ -153,7 +155,10 @@ class _MessageReader:
             return [subject]
         if len(group.merges) != 1:
             raise Unreadable("a merge needs one MRG segment after each PID")
-        candidates = identity.identifiers(group.merges[0], 1) or identity.identifiers(group.merges[0], 4)
+        # MRG-4 is the old PID-2, whose numbers can equal another patient's PID-3.
+        candidates = identity.identifiers(group.merges[0], 1)
+        if not identity.identifiers(pid, 3):
+            candidates = identity.identifiers(group.merges[0], 4) or candidates
         retired = identity.choose_retired(candidates, chosen, self.event in _ID_CHANGES)
         return [subject._replace(merged_id=retired.id, merged_issuer=retired.issuer)]
 
@@ -177,16 +182,21 @@ class _MessageReader:
             if name is None and code and values.is_numeric(obx):
                 described = f"{obx.get(3, 2) or obx.get(3, 5)} ({values.unit_spellings(obx)[0][:32] or 'no unit'})"
                 self.reading.notices.append(Notice("code", code[:64], described.strip()[-96:]))
-            status = _status(obx, order_status)
-            if name is None or name == IGNORE or status is None:
+            if name is None or name == IGNORE:
                 continue
-            analyte = ANALYTES[name]
-            stated, time_problem = self._collection_time(collected, obx.get(14), analyte)
+            analyte, letter = ANALYTES[name], _status_letter(obx, order_status)
             problem = _material_problem(material, analyte)
+            if letter not in _STATUSES:
+                problem = "the status in OBX-11 or OBR-25 is unknown"
             if problem:
                 self.reading.notices.append(Notice("value", code[:64], problem))
                 continue
+            if (status := _STATUSES[letter]) is None:
+                continue
+            stated, time_problem = self._collection_time(collected, obx.get(14), analyte)
             measured = values.Measurement(problem=time_problem) if time_problem else values.measure(obx, analyte)
+            if letter == "X":
+                measured = values.Measurement(measured.value, problem=NOT_OBTAINED)
             if measured.refused_unit is not None and status != WITHDRAWN:
                 self.reading.notices.append(Notice("unit", code[:64], measured.refused_unit))
             elif measured.problem and not measured.bound and status != WITHDRAWN:
@@ -194,11 +204,14 @@ class _MessageReader:
             when = stated or stand_in
             times = (when.timestamp(), when.date(), stated is not None, reported_at)
             found.append(Observation(name, code, number, service, status, *times, *measured[:4]))
-        if order_status == "X" and number and not found:
+        # A failed automated count does not take back the manual one beside it.
+        obtained = {(result.analyte, result.day) for result in found if result.status != WITHDRAWN and result.value}
+        found = [r for r in found if r.problem != NOT_OBTAINED or (r.analyte, r.day) not in obtained]
+        if order_status == "X" and number:
             stated = zoned_time(collected, self.zone)
             when = stated or stand_in
             times = (when.timestamp(), when.date(), stated is not None, reported_at)
-            found.append(Observation(WHOLE_ORDER, "", number, service, WITHDRAWN, *times))
+            found.append(Observation(WHOLE_ORDER, "", number, service, WITHDRAWN, *times, problem=NOT_OBTAINED))
         return found
 
     def _collection_time(self, ordered: str, observed: str, analyte: Analyte) -> tuple[datetime | None, str | None]:
@@ -214,17 +227,17 @@ class _MessageReader:
         return when, None
 
 
-def _status(obx: Segment, order_status: str) -> str | None:
+def _status_letter(obx: Segment, order_status: str) -> str:
     own = obx.get(11).upper()
-    if own == "U" and not obx.text(5):
-        return None
-    # For an order, A means that some results are available, and S that it is scheduled.
-    status = _STATUSES.get(own or {"A": "P", "S": "I"}.get(order_status, order_status))
     if order_status == "X":
-        return WITHDRAWN
-    return CORRECTED if status == FINAL and order_status == "C" else status
+        return own if own in ("D", "W") else "X"
+    if own == "U" and not obx.text(5):
+        return "I"
+    # For an order, A means that some results are available, and S that it is scheduled.
+    letter = own or {"A": "P", "S": "I"}.get(order_status, order_status)
+    return "C" if order_status == "C" and _STATUSES.get(letter) == FINAL else letter
 
 
 def _material_problem(material: str, analyte: Analyte) -> str | None:
-    fits = not material or (material == "urine" and (analyte.body or analyte.name.startswith("urine_")))
-    return None if fits else f"the specimen is {material}"
+    fits = {"": True, "urine": analyte.body or analyte.name.startswith("urine_"), "another fluid": analyte.body}
+    return None if fits.get(material) else f"the specimen is {material}"

@@ -14,7 +14,7 @@ _NUMBER = r"(?:\d{1,3}(?:,\d{3}){1,4}(?:\.\d{1,20})?|\d{1,20}(?:[.,]\d{0,20})?|[
 _VALUE = re.compile(rf"(<=|>=|=<|=>|[<>=≤≥])?[ ^]*([-+]?{_NUMBER})(?:\^*| +(\S.*))", re.ASCII)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _UPPER_LIMIT = re.compile(
-    r"[\[( ]*(?:[\d.,]* *(?:-|_|to|bis)|<=?|≤) *(\d{1,4}(?:[.,]\d{1,4})?)(?![\d.,])[^\d]*", re.ASCII
+    r"[\[( ]*(?:[\d.,]* *(?:[-_\u2013]|to|bis)|<=?|≤) *(\d{1,4}(?:[.,]\d{1,4})?)(?![\d.,])[^\d]*", re.ASCII
 )
 _AST_LIMITS = (15, 100)
 
@@ -51,7 +51,7 @@ def unit_spellings(obx: Segment) -> list[str]:
     if "^" not in whole and "\n" not in whole:
         return [whole]
     # An unescaped caret or tilde splits 10^9/L or kg/m^2 in two.
-    if power := re.match(r"[^\^\n]*(?:10|m)[\^\n]\d[^\^]*", whole):
+    if power := re.match(r"(?:[^\^\n]*(?:10|m)[\^\n]\d){1,2}[^\^]*", whole):
         return [power[0].replace("\n", "^")]
     return [unit for component in (1, 2, 4) if (unit := obx.get(6, component))] or [""]
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from liverd.daemon.labs.entries import (
     CORRECTED,
     DAY_SECONDS,
+    NOT_OBTAINED,
     PRELIMINARY,
     WHOLE_ORDER,
     WITHDRAWN,
@@ -50,7 +51,8 @@ class _Slot:
             return True
         if status == WITHDRAWN:
             # A withdrawal that took nothing back has overtaken its result.
-            return new.value not in self.retracted and self.retracted != {None}
+            overtook = self.retracted == {None} and self.current.problem != NOT_OBTAINED
+            return new.value not in self.retracted and not overtook
         return status != CORRECTED and new.status != PRELIMINARY
 
     def _take_twin(self, new: Observation) -> None:
@@ -95,7 +97,7 @@ def _earlier_slot(new: Observation, same_order: list[_Slot], same_analyte: list[
     """The result that `new` is about, although their collection times or order numbers differ."""
     amends = new.status in (CORRECTED, WITHDRAWN)
     candidates = [
-        slot for slot in same_order if slot.current.analyte == new.analyte and (amends or _continues(slot.current, new))
+        slot for slot in same_order if slot.current.analyte == new.analyte and (amends or _continues(slot, new))
     ]
     if amends and not candidates:
         candidates = [
@@ -106,8 +108,14 @@ def _earlier_slot(new: Observation, same_order: list[_Slot], same_analyte: list[
     return min(candidates, key=lambda slot: abs(slot.current.collected_at - new.collected_at), default=None)
 
 
-def _continues(old: Observation, new: Observation) -> bool:
-    return not (old.dated and new.dated) and abs(old.collected_at - new.collected_at) <= _SAME_ORDER_SECONDS
+def _continues(slot: _Slot, new: Observation) -> bool:
+    """Where the time sent is that of the analysis, it moves from one message about a result to the next."""
+    old = slot.current
+    apart = abs(old.collected_at - new.collected_at)
+    if not (old.dated and new.dated):
+        return apart <= _SAME_ORDER_SECONDS
+    is_copy = new.value is not None and new.value in (old.value, *slot.retracted)
+    return apart < DAY_SECONDS and (is_copy or old.status == PRELIMINARY != new.status)
 
 
 def _is_near(old: Observation, new: Observation) -> bool:

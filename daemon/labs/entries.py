@@ -5,6 +5,8 @@ from datetime import date
 from typing import NamedTuple
 
 PRELIMINARY, FINAL, CORRECTED, WITHDRAWN = "PFCW"
+# The problem of a withdrawal that only says "no result", which a later result overrules.
+NOT_OBTAINED = "the test was cancelled"
 # In place of an analyte: the whole order is meant.
 WHOLE_ORDER = ""
 # In `[labs.codes]`: leave this code alone, and don't list it as unmapped.

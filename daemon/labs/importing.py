@@ -9,7 +9,7 @@ from sqlalchemy import select
 from sqlalchemy.exc import DBAPIError
 
 from liverd.config.settings import Settings
-from liverd.daemon.hl7.framing import is_hl7_file
+from liverd.daemon.hl7.framing import NOT_HL7, is_hl7_file
 from liverd.daemon.hl7.reading import Reader
 from liverd.daemon.labs.hl7_files import Tally, expanded
 from liverd.daemon.labs.intake import digest_of, has_room, store_readings
@@ -48,7 +48,7 @@ def import_files(
         elif path not in named:
             imported.skipped.append(path)
         else:
-            raise InputError(f"{path} holds no HL7 message: no line begins with MSH and its delimiters.")
+            raise InputError(f"{path} {NOT_HL7}")
     sizes = [path.stat().st_size for path in files]
     batch: list[tuple[str, bytes]] = []
     done, total, size = 0, sum(sizes), 0

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from liverd.config.settings import Settings
-from liverd.daemon.hl7.framing import is_hl7_file
+from liverd.daemon.hl7.framing import NOT_HL7, is_hl7_file
 from liverd.daemon.hl7.reading import Reader
 from liverd.daemon.labs.entries import Subject
 from liverd.daemon.labs.forecasts import history_of
@@ -77,7 +77,7 @@ def score_files(
 
 def _table(path: Path) -> PanelTable:
     if path.suffix.lower() == ".hl7":
-        raise InputError(f"{path} holds no HL7 message: no line begins with MSH and its delimiters.")
+        raise InputError(f"{path} {NOT_HL7}")
     return read_panels(path)
 
 

@@ -1,5 +1,6 @@
 """A table with one row per patient, as columns for the lab models."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -8,23 +9,23 @@ from pathlib import Path
 
 import numpy as np
 
-from liverd.daemon.tabular import Table, read_table, values
+from liverd.daemon.tabular import Table, column_name, read_table, values
 from liverd.models.errors import InputError
 from liverd.models.labs.analytes import ANALYTES, Analyte
 
 _ID_COLUMNS = ("patient_id", "seqn", "mrn", "id")
 _AGE = Analyte("age_y", "age", "years", 0, 120, (), {})
 _MEASURES = {"age_y": _AGE, **ANALYTES}
-# Names without a unit are taken only where there is just one unit.
-_OTHER_NAMES = {"age_y": ("age", "age_years"), "bmi_kg_m2": ("bmi",)}
+_OTHER_AGES = ("age", "age_years", "age_yrs")
+_UNIT_IN_NAME = re.compile(r"_([a-z0-9]+_(l|dl|ml|kg|g|m2)|[a-z]+)$")
 _UNKNOWN = dict.fromkeys(("", "u", "unknown", "unk"), nan)
 _YES = ("1", "1.0", "1,0", "yes", "y", "true", "t", "ja", "wahr")
 _NO = ("0", "0.0", "0,0", "no", "n", "false", "f", "nein", "falsch")
 _YES_NO = _UNKNOWN | dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
 _FEMALE = (
     _UNKNOWN
-    | dict.fromkeys(("f", "female", "w", "woman"), 1.0)
-    | dict.fromkeys(("m", "male", "man"), 0.0)
+    | dict.fromkeys(("f", "female", "w", "woman", "weiblich"), 1.0)
+    | dict.fromkeys(("m", "male", "man", "männlich"), 0.0)
     | dict.fromkeys(("o", "other", "x", "d"), nan)
 )
 _FLAGS = {
@@ -34,9 +35,7 @@ _FLAGS = {
     "pregnant": ("pregnant",),
 }
 _SEX_COLUMNS = ("sex", "gender")
-_KNOWN = [*_ID_COLUMNS, *_SEX_COLUMNS, *_MEASURES] + [
-    name for names in (*_OTHER_NAMES.values(), *_FLAGS.values()) for name in names
-]
+_KNOWN = [*_ID_COLUMNS, *_SEX_COLUMNS, *_MEASURES, *_OTHER_AGES, *(name for names in _FLAGS.values() for name in names)]
 
 
 @dataclass
@@ -59,11 +58,7 @@ def read_panels(path: Path, expected: Iterable[str] = ()) -> PanelTable:
     id_column = table.first_of(*_ID_COLUMNS)
     ids = table.identifiers(id_column) if id_column else [""] * len(table)
     panels = PanelTable(table, [name or f"line {line}" for name, line in zip(ids, table.lines, strict=True)])
-    for name, analyte in _MEASURES.items():
-        if column := table.first_of(name, *_OTHER_NAMES.get(name, ())):
-            panels.columns[name] = _measures(panels, column, analyte)
-        elif (bare := name.split("_")[0]) in table and bare != "urine":
-            panels.warnings.append(f"{path}: the column {bare} names no unit, so it is not used. Name it like {name}.")
+    _read_measures(panels)
     if not panels.columns.keys() & ANALYTES.keys():
         raise table.lacks("of at least one analyte, named with its unit like alt_u_l or platelets_1e9_l")
     _read_flags(table, panels.columns)
@@ -78,11 +73,49 @@ def read_panels(path: Path, expected: Iterable[str] = ()) -> PanelTable:
     return panels
 
 
-def _measures(panels: PanelTable, column: str, analyte: Analyte) -> np.ndarray:
+def _read_measures(panels: PanelTable) -> None:
+    """A column has an analyte's own name, or names the analyte and another unit, like "Albumin (g/L)"."""
+    table = panels.table
+    others = [column for column in table.columns if column not in _KNOWN]
+    unused: dict[str, Analyte] = {}
+    taken = set()
+    for name, analyte in _MEASURES.items():
+        if column := table.first_of(name, *(_OTHER_AGES if analyte is _AGE else ())):
+            panels.columns[name] = _measures(panels, column, analyte, analyte.unit)
+            continue
+        named = {column: units for column in others if (units := _units_named(table, column, analyte))}
+        fitting = [(column, unit) for column, units in named.items() for unit in units if analyte.convert(1, unit)]
+        if fitting:
+            column, unit = fitting[0]
+            taken.add(column)
+            panels.columns[name] = _measures(panels, column if column in table else f"{column}_percent", analyte, unit)
+        else:
+            unused = dict.fromkeys(named, analyte) | unused
+    panels.warnings += [
+        f"{table.path}: the column {column} names no unit that fits, so it is not used. Name it like {analyte.name}."
+        for column, analyte in unused.items()
+        if column not in taken
+    ]
+
+
+def _units_named(table: Table, column: str, analyte: Analyte) -> list[str]:
+    """What the rest of a column that begins with the analyte could say. Its punctuation and case are lost by now."""
+    for stem in (column_name(analyte.label), _UNIT_IN_NAME.sub("", analyte.name)):
+        if column == stem:
+            return ["" if column in table else "%"]
+        if column.startswith(f"{stem}_") and column in table:
+            *top, last = column.removeprefix(f"{stem}_").upper().split("_")
+            return ["".join(top) + mark + last for mark in ("/", "")]
+    return []
+
+
+def _measures(panels: PanelTable, column: str, analyte: Analyte, unit: str) -> np.ndarray:
     try:
-        numbers = panels.table.numbers(column, analyte.unit)
+        numbers = panels.table.numbers(column, unit)
     except InputError:
-        numbers = _numbers_among_words(panels, column, analyte)
+        numbers = _numbers_among_words(panels, column, analyte, unit)
+    if unit != analyte.unit:
+        numbers = np.array([analyte.convert(number, unit) for number in numbers.tolist()], dtype=float)
     known = ~np.isnan(numbers)
     beyond = known & ((numbers < analyte.low) | (numbers > analyte.high))
     # Where most of a column is impossible its unit is wrong, and so are the few values that look possible.
@@ -97,9 +130,9 @@ def _measures(panels: PanelTable, column: str, analyte: Analyte) -> np.ndarray:
     return numbers
 
 
-def _numbers_among_words(panels: PanelTable, column: str, analyte: Analyte) -> np.ndarray:
+def _numbers_among_words(panels: PanelTable, column: str, analyte: Analyte, unit: str) -> np.ndarray:
     """A cell such as <5 or "haemolysed" costs its own value, and not the whole file."""
-    cells, unit = panels.table.cells(column), analyte.unit.lower()
+    cells, unit = panels.table.cells(column), unit.lower()
     marks = values.decimal_marks(cells, unit)
     mark = marks.pop() if len(marks) == 1 else None
     numbers = np.full(len(cells), nan)
@@ -116,7 +149,7 @@ def _numbers_among_words(panels: PanelTable, column: str, analyte: Analyte) -> n
 def _read_flags(table: Table, columns: dict[str, np.ndarray]) -> None:
     for name, spellings in _FLAGS.items():
         if column := table.first_of(*spellings):
-            words = _YES_NO | {"borderline": 0.0} if name == "diabetes" else _YES_NO
+            words = _YES_NO | {"borderline": 0.0, "type 1": 1.0, "type 2": 1.0} if name == "diabetes" else _YES_NO
             columns[name] = _coded(table, column, words, "is not yes or no.")
     if column := table.first_of(*_SEX_COLUMNS):
         columns["female"] = _coded(table, column, _FEMALE, "is not F or M.")

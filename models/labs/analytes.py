@@ -52,8 +52,9 @@ def _cells(name: str, label: str, low: float, high: float, loinc: str) -> Analyt
 
 _CHOLESTEROL, _GLUCOSE, _TRIGLYCERIDE, _HAEMOGLOBIN = 386.65, 180.16, 885.7, 16114.5
 _PER_MINUTE = dict.fromkeys(("/min", "bpm", "beats/min", "beats/minute"), 1.0)
-_OSMOLALITY = dict.fromkeys(("mmol/kg", "mosm/kg", "mosmol/kg", "mosm/kgh2o"), 1.0)
+_OSMOLALITY = dict.fromkeys(("mmol/kg", "mosm/kg", "mosmol/kg"), 1.0)
 _INSULIN = {"uu/ml": 1, "mu/l": 1, "pmol/l": 1 / 6}
+_PER_CREATININE = {"mg/g": 1, "ug/mg": 1, "mg/mmol": 8.84, "g/mol": 8.84}
 
 _TABLE = (
     _body("weight_kg", "weight", "kg", 2, 500, "29463-7 3141-9", KILOGRAMS),
@@ -77,7 +78,7 @@ _TABLE = (
     _mass("globulin_g_dl", "globulin", "g/dL", 0.3, 14, "2336-6 10834-0"),
     _mass("total_protein_g_dl", "total protein", "g/dL", 1.5, 18, "2885-2"),
     _mass("bilirubin_total_mg_dl", "bilirubin", "mg/dL", 0.01, 90, "1975-2 14631-6", 584.66),
-    _mass("bun_mg_dl", "urea nitrogen", "mg/dL", 0.5, 400, "3094-0 14937-7 6299-2 22664-7", 28.014),
+    _mass("bun_mg_dl", "urea nitrogen", "mg/dL", 0.5, 400, "3094-0 14937-7 6299-2", 28.014),
     _mass("creatinine_mg_dl", "creatinine", "mg/dL", 0.05, 40, "2160-0 14682-9 38483-4", 113.12),
     _mass("uric_acid_mg_dl", "uric acid", "mg/dL", 0.1, 50, "3084-1 14933-6", 168.11),
     _mass("glucose_serum_mg_dl", "glucose", "mg/dL", 15, 2700, "2345-7 14749-6 2339-0 15074-8", _GLUCOSE),
@@ -99,7 +100,7 @@ _TABLE = (
     _row("potassium_mmol_l", "potassium", "mmol/L", 1, 12, "2823-3 6298-4", MONOVALENT),
     _row("chloride_mmol_l", "chloride", "mmol/L", 50, 170, "2075-0 2069-3", MONOVALENT),
     _row("bicarbonate_mmol_l", "bicarbonate", "mmol/L", 2, 70, "1963-8 2028-9", MONOVALENT),
-    _row("osmolality_mmol_kg", "osmolality", "mmol/kg", 190, 480, "2692-2 18182-6", _OSMOLALITY),
+    _row("osmolality_mmol_kg", "osmolality", "mmol/kg", 190, 480, "2692-2", _OSMOLALITY),
     _cells("platelets_1e9_l", "platelets", 1, 5000, "777-3 26515-7 778-1"),
     _cells("wbc_1e9_l", "white cells", 0.01, 1000, "6690-2 26464-8 804-5"),
     _cells("lymphocytes_1e9_l", "lymphocytes", 0, 1000, "731-0 26474-7"),
@@ -123,9 +124,7 @@ _TABLE = (
     _row("mpv_fl", "mean platelet volume", "fL", 3, 25, "32623-1 28542-9", {"fl": 1, "um3": 1}),
     _mass("urine_albumin_mg_l", "urine albumin", "mg/L", 0.05, 50_000, "14957-5 1754-1"),
     _mass("urine_creatinine_mg_dl", "urine creatinine", "mg/dL", 1, 1500, "2161-8 14683-7", 113.12),
-    _row(
-        "urine_acr_mg_g", "urine ACR", "mg/g", 0.05, 50_000, "9318-7 14959-1", {"mg/g": 1, "ug/mg": 1, "mg/mmol": 8.84}
-    ),
+    _row("urine_acr_mg_g", "urine ACR", "mg/g", 0.05, 50_000, "9318-7 14959-1", _PER_CREATININE),
 )
 
 ANALYTES: dict[str, Analyte] = {analyte.name: analyte for analyte in _TABLE}

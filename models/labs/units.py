@@ -14,21 +14,25 @@ _SUPERSCRIPT_POWER = re.compile("10([⁰¹²³⁴⁵⁶⁷⁸⁹]+)")
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
+        (r"\bper\b", "/"),
         (r"\s+|\{[^}]*\}|[\[\]()]|cells?", ""),
+        # Remarks after the unit, such as the assay's temperature.
+        (r"(?<=[a-z%])(calc(ulated)?|@?37°?c?|(of)?(total)?hg?b|crea(t(inine)?)?|h2o)$", ""),
+        (r"sq\.?m$", "m2"),
         ("\N{GREEK SMALL LETTER MU}|micro|mc(?=g|l|mol|kat|u|iu)", "u"),
         (r"lit(er|re)s?", "l"),
         (r"\.([a-z]+)-1$", r"/\1"),
         (r"(mm|m)(\^|\*\*?)([23])$", r"\1\3"),
         (r"/(mm3|cumm|cmm|cu\.mm|mmc)$", "/ul"),
         ("^[x*\N{MULTIPLICATION SIGN}](?=1)", ""),
-        (r"^(?:10(?:\^|\*\*?|~|e\+?|exp)|1e\+?)0?(\d+)(?=/)", r"10*\1"),
+        (r"^(?:10(?:\^|\*\*?|~|x|\.?e\+?|exp)|1?e\+?)0?(\d+)(?=/)", r"10*\1"),
         (r"^10(3|6|9|12)(?=/)", r"10*\1"),
         (r"^(1[,.]?000|k|th|thou|thous|thousands?|tsd)\.?(?=/)", "10*3"),
         (r"^(m|mil|mill|millions?|mio)\.?(?=/ul)", "10*6"),
-        (r"^(giga|gpt|mrd)(?=/)", "10*9"),
+        (r"^(giga|gpt|mrd|bil|billions?)(?=/)", "10*9"),
         (r"^(t|tera|tpt)(?=/l)", "10*12"),
         (r"^[1#](?=/)", ""),
-        (r"^([mu]?)(iu|ui|ie|units?|intlunits?)(?=/)", r"\1u"),
+        (r"^([mu]?)(i\.?u\.?|ui|ie|e|units?|intlunits?)(?=/)", r"\1u"),
         (r"^gms?(?=/)", "g"),
         (r"(?<=g)%$", "/dl"),
     )

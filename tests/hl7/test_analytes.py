@@ -6,9 +6,10 @@ from liverd.models.labs.analytes import ANALYTES, BY_LOINC
 from tests.support.environment import real_data
 
 PLATELET_UNITS = "G/l|G/L|Giga/l|giga.l-1|Gpt/l|/nl|10E9/L|10^9/L|10**9/l|x10*9/L|x 10^9/L|10⁹/L|10*3/uL|10³/µL|K/uL"
+MORE_PLATELET_UNITS = "K/mcL|x10E3/uL|x1000/mm³|Thousand/uL|E9/l|x10(9)/L|10.E9/L|10X9/L|bil/L|thou/cu mm|10^3 per uL"
 
 
-@pytest.mark.parametrize("unit", [*PLATELET_UNITS.split("|"), "K/mcL", "x10E3/uL", "x1000/mm³", "Thousand/uL"])
+@pytest.mark.parametrize("unit", f"{PLATELET_UNITS}|{MORE_PLATELET_UNITS}".split("|"))
 def test_spellings_of_the_usual_platelet_unit(unit):
     assert ANALYTES["platelets_1e9_l"].convert(230, unit) == 230
 
@@ -20,6 +21,18 @@ def test_spellings_of_the_usual_platelet_unit(unit):
         ("platelets_1e9_l", 23, "10^4/uL", 230),
         ("alt_u_l", 0.75, "µkat/l", 45),
         ("alt_u_l", 45, "[IU]/L", 45),
+        ("alt_u_l", 45, "U/l (37°C)", 45),
+        ("alt_u_l", 45, "U/L 37C", 45),
+        ("alt_u_l", 45, "E/l", 45),
+        ("alt_u_l", 45, "I.U./L", 45),
+        ("alt_u_l", 45, "Units per Liter", 45),
+        ("ldl_mg_dl", 100, "mg/dL (calc)", 100),
+        ("hba1c_pct", 6.1, "% of total Hgb", 6.1),
+        ("hba1c_pct", 48, "mmol/mol Hb", 6.542),
+        ("urine_acr_mg_g", 12, "mcg/mg creat", 12),
+        ("urine_acr_mg_g", 1, "g/mol", 8.84),
+        ("bmi_kg_m2", 30, "kg/sq m", 30),
+        ("osmolality_mmol_kg", 280, "mmol/kg H2O", 280),
         ("albumin_g_dl", 42, "G/L", 4.2),
         ("bilirubin_total_mg_dl", 17.10, "umol/L", 1),
         ("triglycerides_mg_dl", 1.129, "mmol/L", 100),

@@ -81,7 +81,8 @@ def test_every_public_sample_is_read_or_refused_for_a_cause():
         lambda one, two: b"FHS|^~\\&\rBHS|^~\\&\r" + one + b"\rBTS|1\rBHS|^~\\&\r" + two + b"\rBTS|1\rFTS|2\r",
         lambda one, two: b"\x0b" + one + b"\x1c\r\0\x0b" + two + b"\r\x1c\r",
         lambda one, two: b"\xef\xbb\xbf" + one + b"\xef\xbb\xbf" + two + b"\x1a",
-        lambda one, two: (b"Exported today\r\n\r\n" + one + b"\r\n" + two).decode().encode("utf-16"),
+        lambda one, two: b"Exported today\r\n\r\n" + one + b"\r\n" + two,
+        lambda one, two: one + b"\r" + two.replace(b"\rOBX", b"\rNTE|1||from a\x0bword processor\rOBX"),
         lambda one, two: gzip.compress(one + b"\n\n" + two),
     ],
 )
@@ -105,6 +106,34 @@ def test_a_table_as_a_spreadsheet_saves_it(tmp_path):
     assert scored(saved(tmp_path, content.encode("utf-8-sig"))) == scored(saved(tmp_path, TABLE, "clean"))
 
 
+@pytest.mark.parametrize(
+    ("header", "cell", "name", "value"),
+    [
+        ("ALT (IU/L)", "45", "alt_u_l", 45),
+        ("ALT [µkat/l]", "0.75", "alt_u_l", 45),
+        ("Platelets (10^9/L)", "230", "platelets_1e9_l", 230),
+        ("Platelets (x10³/µL)", "230", "platelets_1e9_l", 230),
+        ("Platelets (/µL)", "230000", "platelets_1e9_l", 230),
+        ("albumin_g_l", "42", "albumin_g_dl", 4.2),
+        ("Triglycerides mmol/L", "1.1291", "triglycerides_mg_dl", 100),
+        ("Bilirubin (umol/L)", "17.104", "bilirubin_total_mg_dl", 1),
+        ("HbA1c (%)", "6.1", "hba1c_pct", 6.1),
+        ("hba1c_mmol_mol", "48", "hba1c_pct", 6.542),
+        ("Height (m)", "1.75", "height_cm", 175),
+        ("BMI (kg/m²)", "30", "bmi_kg_m2", 30),
+    ],
+)
+def test_a_column_is_converted_by_the_unit_in_its_header(tmp_path, header, cell, name, value):
+    found = scored(saved(tmp_path, f"patient_id,ast_u_l,{header}\nP1,40,{cell}\n"))["P1"]
+    assert found["values"] == pytest.approx({"ast_u_l": 40, name: value}, rel=1e-3)
+
+
+@pytest.mark.parametrize("header", ["ALT", "alt_2019", "Albumin (%)", "Platelets (fL)"])
+def test_a_column_that_is_passed_over_for_its_unit_is_named(tmp_path, header):
+    done = labs("score", saved(tmp_path, f"patient_id,ast_u_l,{header}\nP1,40,42\n"), "--json")
+    assert json.loads(done.stdout)["values"] == {"ast_u_l": 40} and "names no unit that fits" in done.stderr
+
+
 def test_a_bad_cell_costs_only_its_value_and_a_wrong_unit_the_whole_column(tmp_path):
     rows = ["A,55,M,<5,40,230,42", "B,55,M,45,40,230000,38", "C,55,M,45,40,230,41", "D,55,M,45,40,230,8"]
     path = saved(tmp_path, TABLE.splitlines()[0] + "\n" + "\n".join(rows))
@@ -120,6 +149,7 @@ def test_a_bad_cell_costs_only_its_value_and_a_wrong_unit_the_whole_column(tmp_p
         ("a.csv", TABLE.replace(",M,", ",2,"), "line 2, column sex"),
         ("a.csv", "patient_id,colour\n1,red\n", "at least one analyte"),
         ("a.hl7", "PID|1||P1", "holds no HL7 message"),
+        ("a.hl7", panel().decode().encode("utf-16"), "UTF-8"),
         ("a.hl7.gz", gzip.compress(panel())[:-9], "damaged"),
     ],
 )

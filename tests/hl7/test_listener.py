@@ -54,6 +54,12 @@ def test_frames_split_joined_padded_and_abandoned(site, listen):
     assert len(site.rows(hl7_messages)) == 40
 
 
+def test_a_vertical_tab_in_a_note_does_not_break_the_frame(site, listen):
+    with Sender(listen().port) as sender:
+        assert "MSA|AA|1" in sender.send(panel().replace(b"\rOBX", b"\rNTE|1||two\x0blines\rOBX"))
+    assert len(site.rows(lab_observations)) == 3
+
+
 def test_a_batch_in_one_frame_gets_one_answer(listen):
     with Sender(listen().port) as sender:
         answer = sender.send(b"\r".join([b"BHS|^~\\&|LIS", numbered(1), numbered(2), b"BTS|2"]))

@@ -29,6 +29,9 @@ def alt_after(*steps):
         ([("P", 45), ("U", "")], 45),
         ([("F", 45), ("D", '""')], None),
         ([("F", 45), ("X", "")], None),
+        ([("X", "haemolysed"), ("F", 45)], 45),
+        ([("F", 45), ("X", ""), ("F", 45)], None),
+        ([("Preliminary", 40), ("Final", 450), ("Corrected", 45)], 45),
         ([("F", 45), ("W", 45), ("F", 45)], None),
         ([("F", 450), ("C", 45), ("W", ""), ("F", 450)], None),
         ([("F", 45), ("D", ""), ("F", 54)], 54),
@@ -64,7 +67,33 @@ def test_a_withdrawal_uncovers_the_result_before_even_under_a_reused_order_numbe
     assert found["values"]["alt_u_l"] == 30
 
 
-@pytest.mark.parametrize("cancel", [[obr(f25="X")], ["ORC|OC||F1", obr()]])
+@pytest.mark.parametrize(("status", "value", "expected"), [("W", "", None), ("C", 45, 45)])
+@pytest.mark.parametrize("first", [("P", 400), ("F", 450)])
+def test_an_amendment_reaches_copies_that_were_sent_with_another_time(first, status, value, expected):
+    def told(hour, analysed, status, value):
+        return message(later(hour), pid(), obr(at=""), obx("alt", value, status=status, f14=f"20260310{analysed}00"))
+
+    for analysed in ("09", "10", "11"):
+        found = only(told(12, "09", *first), told(13, "10", "F", 450), told(14, analysed, status, value))
+        assert found["values"].get("alt_u_l") == expected
+
+
+def test_a_manual_count_stands_beside_an_automated_one_that_failed():
+    rows = [obx("plt", "clumped", status="X"), obx("778-1^Manual^LN", 230, "/nL")]
+    for order in permutations(rows):
+        assert only(message(msh(), pid(), obr(), *order))["values"] == {"platelets_1e9_l": 230}
+
+
+@pytest.mark.parametrize(
+    "cancel",
+    [
+        [obr(f25="X")],
+        [obr(f25="D")],
+        ["ORC|OC||F1", obr()],
+        ["ORC|SC||F1||CA", obr()],
+        [obr(f25="X"), obx("ast", "", status="X")],
+    ],
+)
 def test_a_cancelled_order_takes_only_its_own_results(cancel):
     blood_count = message(msh(), pid(), obr(f4="CBC"), obx("plt", 230))
     assert only(oru(alt=45), blood_count, message(later(15), pid(), *cancel))["values"] == {"platelets_1e9_l": 230}
@@ -131,6 +160,16 @@ def test_merges_repeated_reversed_and_circular(merges, survivor, event):
 def test_a_merge_leaves_the_same_number_of_another_issuer_alone():
     assert len(summaries(oru(alt=45), oru("OLD^^^OTHER", ast=40), merge("P1", "OLD^^^HOSP"))) == 2
     assert read(merge("P1", "OLD^^^OTHER")).refusal == "a merge across issuers"
+
+
+@pytest.mark.parametrize("old", ["OLD^^^HOSP^AN", "|||OLD"])
+def test_an_account_or_external_number_is_never_merged_as_a_patient_id(old):
+    assert len(summaries(oru(alt=45), oru("OLD^^^HOSP", ast=40), merge("P1", old))) == 2
+
+
+def test_a_merge_of_external_ids():
+    external = message(later(13, kind="ADT^A39"), "PID|1|P1", "MRG||||OLD")
+    assert len(only(oru("P1", alt=45), oru("OLD", ast=40), external)["values"]) == 2
 
 
 def test_results_with_another_birth_date_wait_for_the_registry():

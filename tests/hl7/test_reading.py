@@ -106,7 +106,9 @@ def test_a_comma_is_read_the_only_possible_way():
     assert result(obx("alt", "0,750", "ukat/L")).value == 45
 
 
-@pytest.mark.parametrize("unit", ["10^9/L", "10^9/L^^UCUM", "10~9/L", "10\\S\\9/L", "X9^10*9/L^L", "^^^/nL"])
+@pytest.mark.parametrize(
+    "unit", ["10^9/L", "10^9/L^^UCUM", "10~9/L", "10\\S\\9/L", "X9^10*9/L^L", "^^^/nL", "x10^3/mm^3"]
+)
 def test_units_split_by_delimiters(unit):
     assert result(obx("plt", 230, unit)).value == 230
 
@@ -127,6 +129,21 @@ def test_urine_and_controls_are_not_the_patients_blood():
     assert only(message(msh(), pid(), obr(f15="UR"), obx("glucose", 500)))["values"] == {}
     assert only(message(msh(), pid(), obr(), obx("albumin", 1.2), segment("SPM", f4="PLR")))["values"] == {}
     assert only(message(msh(), pid(), obr(), obx("alt", 45), segment("SPM", f11="Q")))["values"] == {}
+    assert only(message(msh(), pid(), obr(), obx("glucose", 500), segment("SPM", f4="07^Urine^L")))["values"] == {}
+    assert only(message(msh(), pid(), obr(f15="07&Pleural fluid&L"), obx("albumin", 1.2)))["values"] == {}
+    assert only(message(msh(), pid(), obr(f15="BDY"), obx("weight", 80)))["values"] == {"weight_kg": 80}
+
+
+def test_an_unknown_status_is_named():
+    content = message(msh(), pid(), obr(), obx("alt", 45, status="K"))
+    assert only(content)["values"] == {}
+    assert [notice.detail for notice in read(content).notices] == ["the status in OBX-11 or OBR-25 is unknown"]
+
+
+def test_in_oul_r24_the_order_comes_first():
+    content = message(msh("OUL^R24"), pid(), obr(f25="P"), segment("SPM", f4="SER"), obx("alt", 45, status=""))
+    (found,) = read(content).subjects[0].observations
+    assert (found.order_number, found.status, found.value) == ("F1", "P", 45)
 
 
 def test_in_oul_the_specimen_comes_first():
@@ -145,6 +162,11 @@ def test_in_oul_the_specimen_comes_first():
         ("20260310083000.1234+0530^S", "20260311", (3, 0)),
         ("20260310", "20260311120000+0000", (0, 0)),
         ("2026-03-10T08:00:00+01:00", "", (7, 0)),
+        ("20260310080000Z", "", (8, 0)),
+        ("20260310080000+01:00", "", (7, 0)),
+        ("202603100800+01", "", (7, 0)),
+        ("20260310+0000", "", (0, 0)),
+        ("20260310240000+0000", "", (23, 59, 59)),
     ],
 )
 def test_the_zone_comes_from_the_field_then_the_header_then_the_site(collected, sent, utc):
@@ -159,6 +181,8 @@ def test_the_zone_comes_from_the_field_then_the_header_then_the_site(collected, 
         ("alt", "20260309", "20230301", "2023-03-01"),
         ("weight", "20260301", "20260309", "2026-03-09"),
         ("alt", "", "", "2026-03-10"),
+        ("alt", "20260301", "19000101000000", "2026-03-01"),
+        ("alt", "18991230", "20260301", "2026-03-01"),
     ],
 )
 def test_a_result_is_dated_by_collection(test, ordered, observed, day):
@@ -173,7 +197,12 @@ def test_a_bad_time_never_makes_an_old_value_new(collected):
 
 @pytest.mark.parametrize(
     ("normal", "unit", "value", "apri"),
-    [("0-50", "U/L", 40, 0.3478), ("<0,5", "ukat/L", 0.5, 0.4348), ("", "U/L", 40, 0.4348)],
+    [
+        ("0-50", "U/L", 40, 0.3478),
+        ("<0,5", "ukat/L", 0.5, 0.4348),
+        ("", "U/L", 40, 0.4348),
+        ("10 \u2013 50", "U/L", 40, 0.3478),
+    ],
 )
 def test_apri_takes_the_laboratorys_own_limit(normal, unit, value, apri):
     content = message(msh(), pid(), obr(), obx("ast", value, unit, f7=normal), obx("plt", 230))
