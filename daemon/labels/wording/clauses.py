@@ -8,7 +8,7 @@ from liverd.daemon.labels.wording.phrases import Token
 GRADE_WORDS = {"none": {0}, "mild": {1}, "moderate": {2}, "severe": {3}, "slight": {0, 1}, "much": {2, 3}}
 FAT = {"liver_fat", "fat"}
 OTHER_ORGANS = {"organs", "fatty_organs"}
-OTHER_THINGS = {"findings", "lesions", "aspects", "sparing", *OTHER_ORGANS}
+OTHER_THINGS = {"findings", "lesions", "aspects", "sparing", "signs", *OTHER_ORGANS}
 TOPICS = {"bright", "echo", "liver", "normal_exam", "unclear", *FAT, *OTHER_THINGS}
 _DIVIDERS = {"joins", "alternatives", "breaks", "links"}
 
@@ -46,7 +46,7 @@ class Clause:
                 before = next(
                     (other.kind for other in self.tokens[:index][::-1] if other.kind in TOPICS - {"liver"}), None
                 )
-                if (after or before) not in ("findings", "lesions", "aspects", "sparing"):
+                if (after or before) not in ("findings", "lesions", "aspects", "sparing", "signs"):
                     found.append(GRADE_WORDS[token.kind])
         return found
 

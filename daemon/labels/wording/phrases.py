@@ -13,7 +13,7 @@ from liverd.models.errors import InputError
 
 SHIPPED = Path(__file__).with_name("phrases.toml")
 UNKNOWN = "unknown"
-_MEASUREMENT = re.compile(r"\d+([.,]\d+)?( ?x ?\d+([.,]\d+)?)* ?(cm|mm|kpa)\b")
+_MEASUREMENT = re.compile(r"\d+([.,]\d+)?( ?x ?\d+([.,]\d+)?)* ?(db/cm/mhz|db/m|c?m/s|cms?|mm|kpa|ml|cc)\b")
 _WORD = re.compile(r"[^\W_]+|(?<= )-(?= )|[^\w\s.*'\"!\u2026-]")
 Words = tuple[str, ...]
 

@@ -33,7 +33,8 @@ def read_report(text: str, phrases: Phrases) -> Reading:
         return Reading(doubt="The report is not written in sentences.")
     quotes = any(token.kind == "own_output" for token in phrases.tokens(plain_text(text)))
     said = list(statements(report))
-    excerpt = _excerpt([statement.sentence for statement in said] or [s.text for s in report if _names_liver(s)])
+    understood = [statement.sentence for statement in said if statement.force is not Force.UNREAD]
+    excerpt = _excerpt([s.sentence for s in said] if understood else [s.text for s in report if _names_liver(s)])
     if corrections := [sentence.text for sentence in report if _may_correct(sentence)]:
         correction = "The report may correct itself or an earlier one."
         return Reading(None, correction, _excerpt([excerpt, *corrections]), quotes, only_corrects=not excerpt)
@@ -41,6 +42,8 @@ def read_report(text: str, phrases: Phrases) -> Reading:
         return Reading()
     if quotes:
         return Reading(None, "The report may quote liverd's own result.", excerpt, True)
+    if unfinished := [s.text for s in report if any(token.kind == "unfinished" for token in s.tokens)]:
+        return Reading(None, "The report may not be final.", _excerpt([excerpt, *unfinished]))
     grade, doubt = _verdict(said)
     return Reading(grade, doubt, excerpt)
 
@@ -63,8 +66,9 @@ def _excerpt(texts: list[str]) -> str:
 def _verdict(said: list[Statement]) -> tuple[int | None, str | None]:
     if blocking := [statement for statement in said if statement.force is Force.BLOCKING]:
         return None, blocking[0].doubt
-    others = [statement for statement in said if statement.force is not Force.DEFAULT]
-    if len(others) < len(said) and all(0 in statement.possible for statement in others):
+    forces = {statement.force for statement in said}
+    others = [statement for statement in said if statement.force not in (Force.DEFAULT, Force.UNREAD)]
+    if Force.DEFAULT in forces and Force.UNREAD not in forces and all(0 in s.possible for s in others):
         return 0, None
     possible = ANY.intersection(*(statement.possible for statement in others))
     if not possible:

@@ -10,11 +10,12 @@ from liverd.daemon.labels.wording.phrases import Phrases, Token, words_of
 
 _BULLET = re.compile(r"\s*(\(?\d{1,2}[.)](?!\d)|[-*\u2022\u00b7>]+(?= ))\s*")
 _FULL_STOP = re.compile(
-    r"(?<!\bvs)(?<!\bgr)(?<!\bmod)(?<!\be\.g)(?<!\bi\.e)(?<!\bapprox)[.!](?:\s+|$|(?=[a-z]{3}))", re.I
+    r"(?<!\bvs)(?<!\bgr)(?<!\bmod)(?<!\bsev)(?<!\be\.g)(?<!\bi\.e)(?<!\bapprox)[.!](?:\s+|$|(?=[a-z]{3}))", re.I
 )
 # A line that ends so goes on, whatever the next one starts with.
 _OPEN_END = re.compile(
-    r"([,:/(?-]|\b(no|not|of|to|or|and|with|without|for|the|a|is|are|possible|probable|hepatic))$", re.I
+    r"([,:/(?-]|\b((?<!: )no|not|of|to|or|and|with|without|for|the|a|is|are|possible|probable|hepatic|fatty))$",
+    re.I,
 )
 _ORGANS = ("liver", "organs", "fatty_organs")
 
@@ -34,7 +35,10 @@ class Sentence:
 def plain_text(text: str) -> str:
     text = re.sub(r"\\\.(br|sp)\d*\\|\\X0[AD](0A)?\\|\r\n?|<(br|/p|/div|/li|/tr)\b[^<>]*>", "\n", text, flags=re.I)
     text = html.unescape(re.sub(r"</?[a-zA-Z][a-zA-Z0-9]*( [^<>]*=[^<>]*)?>|\\[HN]\\", " ", text))
-    return re.sub("[\u2010-\u2015\u2212]", "-", unicodedata.normalize("NFKC", text))
+    text = re.sub("[\u2010-\u2015\u2212]", "-", unicodedata.normalize("NFKC", text))
+    text = re.sub(r"\( ?\+ ?\)|\+ve\b", " ", re.sub(r"\( ?- ?\)|(?<!\w)-ve\b", " negative ", text))
+    # Items in one line, as in "1) Fatty liver 2) Gallstones". A bracket that was opened closes no item.
+    return re.sub(r"\([^()]*\)|(?<!grade) (\d\) )", lambda m: f"\n{m[1]}" if m[1] else m[0], text, flags=re.I)
 
 
 def sentences(text: str, phrases: Phrases) -> Iterator[Sentence]:
@@ -43,6 +47,7 @@ def sentences(text: str, phrases: Phrases) -> Iterator[Sentence]:
         (at for at, (heading, _, _) in enumerate(pieces) if heading in ("findings", *_ORGANS)), default=-1
     )
     first_known = next((at for at, piece in enumerate(pieces) if piece[0] not in (None, "ignored", "addendum")), 0)
+    has_preamble = any(heading == "findings" for heading, _, _ in pieces[first_known : first_known + 1])
     section, organ, said = "findings", None, 0
     for index, (heading, body, opening) in enumerate(pieces):
         if heading in _ORGANS:
@@ -57,7 +62,7 @@ def sentences(text: str, phrases: Phrases) -> Iterator[Sentence]:
             continue
         if section in ("ignored", "uncertain") and said and index > last_findings:
             section = "findings" if opening == "paragraph" else "uncertain"
-        if section == "findings" and index < first_known and _has_unknown_heading(body, phrases):
+        if section == "findings" and index < first_known and (has_preamble or _has_unknown_heading(body, phrases)):
             # Before the findings, it may well be the history under another name.
             section = "uncertain"
         yield Sentence(body, phrases.tokens(body), section, organ, bool(opening) or not said)
@@ -66,7 +71,7 @@ def sentences(text: str, phrases: Phrases) -> Iterator[Sentence]:
 
 def _has_unknown_heading(body: str, phrases: Phrases) -> bool:
     title = re.match(r"[^:]{3,40}:", body)
-    return title is not None and {token.kind for token in phrases.tokens(title[0])} == {"unknown"}
+    return title is not None and {token.kind for token in phrases.tokens(title[0])} - {"past"} == {"unknown"}
 
 
 def _pieces(text: str, phrases: Phrases) -> Iterator[tuple[str | None, str, str]]:
@@ -89,13 +94,19 @@ def _unwrapped(paragraph: str, phrases: Phrases) -> list[tuple[str, bool]]:
     lines: list[tuple[list[str], bool]] = []
     after_heading = False
     for raw in filter(None, map(str.strip, paragraph.splitlines())):
-        bullet = _BULLET.match(raw)
+        previous = lines[-1][0][-1] if lines else ""
+        is_open = not after_heading and bool(_OPEN_END.search(previous[-12:]))
+        # "Grade 1 to" may go on with "2."
+        bullet = None if is_open and previous[-1].isalpha() and raw[:1].isdigit() else _BULLET.match(raw)
         line = raw[bullet.end() :] if bullet else raw
         title, colon, _ = line.partition(":")
-        is_open = bool(lines) and not after_heading and bool(_OPEN_END.search(lines[-1][0][-1][-12:]))
         kind = _heading(title, phrases)
-        # A wrapped sentence may leave a word such as "liver" or "findings" alone on its last line.
-        is_heading = bool(kind) and (bool(colon) or not (is_open or line.endswith(".") or line.islower()))
+        # A wrapped sentence may leave a word such as "liver" or "findings" at the start of a line.
+        if colon:
+            is_heading = bool(kind) and not (is_open and kind in _ORGANS and previous.lower().endswith("fatty"))
+        else:
+            is_prose = line.endswith(".") or _OPEN_END.search(line[-12:].rstrip(" -")) or (previous and line.islower())
+            is_heading = bool(kind) and not (is_open or is_prose)
         if is_heading and not colon:
             line += ":"
         is_field = bool(colon) and line[:1].isupper() and len(title.split()) < 3

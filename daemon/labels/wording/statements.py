@@ -1,5 +1,6 @@
 """What each sentence says about the liver's fat."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -13,10 +14,10 @@ from liverd.daemon.labels.wording.clauses import (
     Clause,
     clauses_of,
 )
+from liverd.daemon.labels.wording.place import DENYING, Place
 from liverd.daemon.labels.wording.sections import Sentence
 
 NORMAL, FATTY, ANY = frozenset({0}), frozenset({1, 2, 3}), frozenset(range(4))
-_DENYING = ("negations", "denials")
 _PLAIN = ("liver", "pronouns", *GRADE_WORDS)
 UNFAMILIAR = "The wording is unfamiliar."
 HEDGED = "The report is not certain."
@@ -31,8 +32,10 @@ class Force(Enum):
     DEGREE = auto()
     # Decides nothing, but must agree with the grade.
     WEAK = auto()
-    # "Otherwise normal": firm unless fat is mentioned.
+    # "Otherwise normal": firm unless fat is mentioned, or something is UNREAD.
     DEFAULT = auto()
+    # Says something of the liver that was not understood.
+    UNREAD = auto()
     # Sends the report to review.
     BLOCKING = auto()
 
@@ -52,6 +55,8 @@ def _blocking(doubt: str) -> Statement:
 
 def statements(sentences: Iterable[Sentence]) -> Iterator[Statement]:
     subject, follows_fat, follows_lesion, other_fat = None, False, False, False
+    kinds_so_far: set[str] = set()
+    follows_past = False
     for sentence in sentences:
         if sentence.section == "ignored":
             continue
@@ -68,83 +73,45 @@ def statements(sentences: Iterable[Sentence]) -> Iterator[Statement]:
                 names_liver = clause.has("liver", "liver_fat")
                 subject = "liver" if names_liver else "fatty_organs" if clause.has("fatty_organs") else "organs"
             other_fat |= subject == "fatty_organs" and clause.has("fat", "bright")
+            # "Fatty change" after words that are not about the liver may be that of an organ which no list has.
+            is_astray = "unknown" in kinds_so_far and not kinds_so_far & {"liver", "liver_fat"}
+            is_astray &= not re.search("steato|hepato", sentence.text, re.I)
             follows_lesion &= not (clause.has("liver", "liver_fat") or (sentence.opens and not index))
-            place = _Place(
-                sentence, clauses[:index], clause, clauses[index + 1 :], subject, follows_fat, follows_lesion
-            )
-            follows_lesion |= clause.has("lesions") and not any(c.has(*_DENYING) for c in (*place.reaching, clause))
+            place = Place(sentence, clauses[:index], clause, clauses[index + 1 :], subject, follows_fat, follows_lesion)
+            follows_lesion |= clause.has("lesions") and not any(c.has(*DENYING) for c in (*place.reaching, clause))
             if clause.has(*FAT):
-                found.append(_about_fat(place, other_fat))
-            elif subject == "liver" or clause.has("sparing", "normal_exam", "unclear"):
+                found.append(_about_fat(place, other_fat or is_astray))
+            elif subject == "liver" or clause.has("sparing", "signs", "normal_exam", "unclear"):
                 found.append(_about_signs(place))
+        if follows_past and kinds[:1] == ["pronouns"] and any(found):
+            found.append(_blocking(PAST))
+        follows_past = "past" in kinds[:aside]
+        kinds_so_far.update(kinds, [sentence.organ or ""])
         qualifies = (follows_fat or sentence.section == "addendum") and not TOPICS.intersection(kinds) - {"liver"}
         if qualifies and not any(found):
             found.append(_afterthought(sentence))
+        is_unread = not any(found) and subject == "liver" and "unknown" in kinds[:aside] and not _is_aside(clauses)
         if {*GRADE_WORDS, *FAT} & {*kinds[aside:]} and (any(found) or FAT & {*kinds[aside:]}):
             found.append(
                 Statement(Force.WEAK, FATTY, PAST) if not {*GRADE_WORDS} & {*kinds[aside:]} else _blocking(PAST)
             )
         follows_fat = (follows_fat or bool(FAT.intersection(kinds))) and any(found)
+        if is_unread:
+            found.append(_blocking(UNFAMILIAR) if sentence.section == "addendum" else Statement(Force.UNREAD, ANY))
         for statement in filter(None, found):
             if sentence.section == "uncertain":
-                statement = Statement(Force.WEAK, statement.possible, "The report's sections are unclear.")
+                # A hedge there is the referrer's question.
+                force = Force.UNREAD if statement.doubt in ("", HEDGED) and "hedges" in kinds else Force.WEAK
+                statement = Statement(force, statement.possible, "The report's sections are unclear.")
             yield replace(statement, sentence=sentence.text)
 
 
-@dataclass(frozen=True)
-class _Place:
-    sentence: Sentence
-    before: list[Clause]
-    clause: Clause
-    after: list[Clause]
-    subject: str | None
-    # The sentence before was about fat.
-    follows_fat: bool
-    # "It" may now mean a lesion and not the liver.
-    follows_lesion: bool
-
-    @property
-    def is_past(self) -> bool:
-        return any(clause.has("past") for clause in (*self.before, self.clause, *self.after))
-
-    @property
-    def is_hedged(self) -> bool:
-        own = self.clause.has("hedges")
-        return own or any(c.has("hedges") for c in self.reaching) or any(c.ends_in("hedges") for c in self.after)
-
-    @property
-    def reaching(self) -> list[Clause]:
-        """The earlier clauses whose hedge or negation may extend to this one."""
-        dividers = [clause.divider for clause in (*self.before, self.clause)]
-        return self.before[max((at for at, kind in enumerate(dividers) if kind == "breaks"), default=0) :]
-
-    @property
-    def is_alternative(self) -> bool:
-        return self.clause.has("alternatives") or "alternatives" in [c.divider for c in (self.clause, *self.after)]
-
-    @property
-    def is_denied(self) -> bool | None:
-        """None where the reach of a negation is unclear."""
-        if own := self.clause.count(*_DENYING):
-            return True if own == 1 and not self.clause.has(*OTHER_THINGS) else None
-        denying = [index for index, clause in enumerate(self.reaching) if clause.has(*_DENYING)]
-        if denying:
-            listed = self.reaching[denying[-1] :]
-            is_list = listed[0].has("negations") and all(c.divider != "links" for c in (*listed[1:], self.clause))
-            closes = self.clause.divider == "alternatives" or (
-                self.is_alternative and not any(c.has(*_DENYING) for c in self.after)
-            )
-            return True if is_list and closes else None
-        listed_after = self.after[:1] and not self.clause.grade_words() and self.after[0].divider != "breaks"
-        reaches_back = any(c.ends_in("denials") for c in self.after)
-        return (
-            None
-            if reaches_back and (listed_after or not any(c.has(*OTHER_ORGANS, "aspects") for c in self.after))
-            else False
-        )
+def _is_aside(clauses: list[Clause]) -> bool:
+    """Whether a sentence opens with a lesion or a denial, and so describes nothing of the liver as a whole."""
+    return any(clause.has("lesions", "negations") for clause in clauses[:1])
 
 
-def _about_fat(place: _Place, other_fat: bool) -> Statement | None:
+def _about_fat(place: Place, other_fat: bool) -> Statement | None:
     clause = place.clause
     if place.subject != "liver" and (place.subject == "fatty_organs" or clause.has("organs") or place.sentence.organ):
         # An impression's next sentence may well have returned to the liver.
@@ -168,7 +135,9 @@ def _about_fat(place: _Place, other_fat: bool) -> Statement | None:
     ):
         # The impression has the last word, so a hedge counts there, and not in the findings before it.
         return Statement(Force.WEAK if place.sentence.section == "findings" else Force.BLOCKING, possible, HEDGED)
-    understood = (*_PLAIN, *FAT, *_DENYING, "bright", "echo", "findings")
+    understood: tuple[str, ...] = (*_PLAIN, *FAT, *DENYING, "bright", "echo", "findings")
+    if grades and clause.has("otherwise") and not denied:
+        understood += ("otherwise", "normal")
     if not clause.only(*understood) or (place.subject != "liver" and other_fat):
         return _blocking(UNFAMILIAR)
     if any(earlier.has("unknown") and earlier.only("unknown", "liver") for earlier in place.before):
@@ -176,7 +145,7 @@ def _about_fat(place: _Place, other_fat: bool) -> Statement | None:
     return Statement(Force.FIRM, possible, "The report names steatosis without a grade.")
 
 
-def _about_signs(place: _Place) -> Statement | None:
+def _about_signs(place: Place) -> Statement | None:
     clause = place.clause
     if clause.has("unclear"):
         return (
@@ -188,8 +157,11 @@ def _about_signs(place: _Place) -> Statement | None:
         return (
             None if place.is_denied else Statement(Force.WEAK, FATTY, "Focal sparing implies fat, but not its grade.")
         )
-    if clause.has("bright"):
+    if clause.has("bright") and place.subject == "liver":
         return _about_brightness(place)
+    if clause.has("signs"):
+        is_absent = place.is_denied or clause.has("normal") or place.subject not in ("liver", None)
+        return None if is_absent else Statement(Force.WEAK, FATTY, "The report gives a sign of fat, but no grade.")
     if clause.has("echo") and clause.has("increased"):
         return Statement(Force.WEAK, FATTY, UNFAMILIAR)
     if clause.has("limits") and not clause.has(*OTHER_THINGS):
@@ -208,7 +180,7 @@ def _about_signs(place: _Place) -> Statement | None:
     return None
 
 
-def _about_brightness(place: _Place) -> Statement | None:
+def _about_brightness(place: Place) -> Statement | None:
     clause = place.clause
     doubt = "The liver is called bright, but the report does not say that it is fatty."
     if clause.has("lesions"):
@@ -216,7 +188,7 @@ def _about_brightness(place: _Place) -> Statement | None:
     if place.follows_lesion:
         return None if place.is_denied else Statement(Force.WEAK, FATTY, doubt)
     denied, grades = place.is_denied, clause.grade_words()
-    is_clear = clause.only(*_PLAIN, *_DENYING, "bright", "echo") and not (place.is_past or place.is_hedged)
+    is_clear = clause.only(*_PLAIN, *DENYING, "bright", "echo") and not (place.is_past or place.is_hedged)
     if denied:
         return Statement(Force.FIRM, NORMAL) if is_clear and not grades else None
     possible = frozenset(set.union(*grades)) - NORMAL if grades else FATTY
@@ -228,10 +200,10 @@ def _about_brightness(place: _Place) -> Statement | None:
     return Statement(Force.DEGREE if is_degree else Force.WEAK, possible, doubt)
 
 
-def _says_normal(place: _Place) -> bool:
+def _says_normal(place: Place) -> bool:
     clause = place.clause
     harmless = ("liver", "pronouns", "otherwise", "hedges", "past")
-    if any(c.has(*_DENYING) for c in (*place.reaching, clause)) and not clause.has("normal"):
+    if any(c.has(*DENYING) for c in (*place.reaching, clause)) and not clause.has("normal"):
         return False
     if clause.has("normal_exam"):
         return clause.only("normal_exam", *harmless)
@@ -270,9 +242,10 @@ def _afterthought(sentence: Sentence) -> Statement | None:
     """A sentence with no topic of its own may qualify the one before: "This has since resolved."."""
     clause = Clause(tokens=sentence.tokens)
     refers_back = clause.has("pronouns", "liver", "breaks") or not clause.has("unknown")
-    if clause.has(*GRADE_WORDS) and (refers_back or sentence.section == "addendum"):
+    ends_in_grade = any(token.kind in GRADE_WORDS for token in sentence.tokens[-1:])
+    if ends_in_grade or (clause.has(*GRADE_WORDS) and (refers_back or sentence.section == "addendum")):
         return _blocking(UNFAMILIAR)
-    if refers_back and clause.has("hedges", "past", *_DENYING) and not clause.has("asides"):
+    if refers_back and clause.has("hedges", "past", *DENYING) and not clause.has("asides"):
         return _blocking(HEDGED)
     opens_with_pronoun = any(token.kind == "pronouns" for token in sentence.tokens[:1])
     return _blocking(UNFAMILIAR) if opens_with_pronoun and clause.has("unknown") else None
