@@ -29,7 +29,7 @@ MIXES = {"as recorded": None, "screening": (0.75, 0.15, 0.10), "referral": (0.10
 def only(graphs: Sequence[ExamGraph], parts: Sequence[str], nuisance: bool) -> list[ExamGraph]:
     sizes = [len(graphs[0].mean) - sum(GROUPS.values()), *GROUPS.values()]
     kept = np.repeat([part in parts for part in PARTS], sizes)
-    return [ExamGraph(g.nodes[:1] * kept, g.edges, g.mean * kept, g.nuisance * kept * nuisance) for g in graphs]
+    return [replace(g, nodes=g.nodes[:1] * kept, mean=g.mean * kept, nuisance=g.nuisance * kept * nuisance) for g in graphs]
 
 
 def linear_scores(graphs: Sequence[ExamGraph], labels: Labels, repeats: int) -> tuple[np.ndarray, np.ndarray]:

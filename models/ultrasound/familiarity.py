@@ -13,6 +13,7 @@ import numpy as np
 from liverd.models.ultrasound.appearance import UNITS
 from liverd.models.ultrasound.frames import Features
 from liverd.models.ultrasound.spec import DEFAULT_TRUNK
+from liverd.models.ultrasound.views import view_weights
 
 # The reference stays under a megabyte however large the cohort.
 PROTOTYPES = 800
@@ -47,9 +48,10 @@ class Reference:
         return cls(**{name: array.astype(np.float32) for name, array in arrays.items()})
 
 
-def of_exam(by_frame: np.ndarray) -> np.ndarray:
-    """The lower median along the last axis: an exam is familiar when half of its liver frames are."""
-    return np.sort(by_frame)[..., (by_frame.shape[-1] - 1) // 2]
+def of_exam(by_frame: np.ndarray, features: Features) -> float:
+    """The lower median: an exam is familiar when half of its liver views are."""
+    order = np.argsort(by_frame)
+    return float(by_frame[order[np.searchsorted(view_weights(features)[order].cumsum(), 0.5 - 1e-6)]])
 
 
 def fit_reference(exams: Sequence[Features], patients: np.ndarray) -> Reference:
@@ -62,10 +64,10 @@ def fit_reference(exams: Sequence[Features], patients: np.ndarray) -> Reference:
     centre, variance = described.mean(axis=0), described.var(axis=0)
     scale = 1 / np.sqrt(variance + 0.1 * variance.mean() + 1e-12)
     draft = Reference(centre, scale, (described - centre) * scale, _appearance(sample), np.ones(2))
-    apart = [
-        of_exam(draft.distances(exam).min(axis=2, where=patients[owners] != patient, initial=1e6))
-        for exam, patient in zip(exams, patients, strict=True)
-    ]
+    apart = []
+    for exam, patient in zip(exams, patients, strict=True):
+        nearest = draft.distances(exam).min(axis=2, where=patients[owners] != patient, initial=1e6)
+        apart.append([of_exam(by_frame, exam) for by_frame in nearest])
     most, nearly_all = np.quantile(apart, [0.9, 0.98], axis=0, method="lower")
     return replace(draft, limits=np.max([most * MARGINS, nearly_all, LEAST_LIMITS], axis=0))
 

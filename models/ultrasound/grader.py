@@ -50,23 +50,25 @@ class Grader:
 
         liver = selected(features, is_liver)
         novelty = self.reference.novelty(liver)
+        overall = of_exam(novelty, liver)
         refusal = replace(
             refusal,
-            novelty=float(of_exam(novelty)),
+            novelty=overall,
             signature=tuple(np.median(liver["appearance"], axis=0).tolist()),
             seen_in_training=not self.trained_frames.isdisjoint(fingerprints(liver).tolist()),
         )
-        if not of_exam(novelty) <= 1:
+        if not overall <= 1:
             return replace(refusal, reason=Reason.UNFAMILIAR_SCANNER)
 
         used = is_liver.copy()
         used[is_liver] = novelty <= FRAME_LIMIT
-        shares = self.model.shares(exam_graph(selected(features, used), self.recipe))
+        graph = exam_graph(selected(features, used), self.recipe)
+        shares = self.model.shares(graph)
         outputs = shares.sum(axis=0, keepdims=True)
         probabilities = self.calibrated.link(outputs)[0]
         in_set = self.calibrated.prediction_sets(probabilities)
         weights = np.zeros(len(used))
-        weights[used] = _evidence(shares * self.calibrated.link.slope, probabilities)
+        weights[used] = _evidence(shares * self.calibrated.link.slope, graph.weights, probabilities)
         return replace(
             refusal,
             status=Status.ASSESSED,
@@ -84,9 +86,9 @@ class Grader:
         return FatEstimate(percent, (low, high), self.bundle.manifest.settings["fat_scale"])
 
 
-def _evidence(shares: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+def _evidence(shares: np.ndarray, counts: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """Weights that rise with each frame's part in the log odds of the likelier side, normal or steatosis."""
     toward_fat = shares[:, 0] if shares.shape[1] == 1 else shares[:, 1 + probabilities[1:].argmax()] - shares[:, 0]
-    support = toward_fat * len(shares) * (-1 if probabilities[0] > 0.5 else 1)
-    odds = np.exp((support - support.max()) / max(1, support.std()))
+    support = toward_fat / counts * (-1 if probabilities[0] > 0.5 else 1)
+    odds = counts * np.exp((support - support.max()) / max(1, support.std()))
     return odds / odds.sum()

@@ -7,6 +7,7 @@ import numpy as np
 from liverd.models.ultrasound.frames import Features
 from liverd.models.ultrasound.nuisance import nuisance_shifts
 from liverd.models.ultrasound.recipe import Recipe
+from liverd.models.ultrasound.views import view_weights
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,8 @@ class ExamGraph:
     nodes: np.ndarray
     # Two rows: the frame that sends, and the frame that receives.
     edges: np.ndarray
+    # Each frame's share of the mean.
+    weights: np.ndarray
     mean: np.ndarray
     # Ways in which the mean could move without the liver changing.
     nuisance: np.ndarray
@@ -26,7 +29,8 @@ def exam_graph(features: Features, recipe: Recipe) -> ExamGraph:
         edges = correlation_edges(embedding, recipe.correlation)
     else:
         edges = nearest_edges(embedding, recipe.neighbours)
-    return ExamGraph(nodes, edges, nodes.mean(axis=0, dtype=np.float64), nuisance_shifts(features, recipe))
+    weights = view_weights(features)
+    return ExamGraph(nodes, edges, weights, weights @ nodes, nuisance_shifts(features, weights, recipe))
 
 
 def correlation_edges(embedding: np.ndarray, threshold: float) -> np.ndarray:

@@ -37,8 +37,8 @@ class Model:
         """Each frame's part of the output. The parts add up to it."""
         nodes = self.scaling(graph.nodes)
         with torch.inference_mode():
-            shares = self.network.shares(torch.from_numpy(nodes), torch.from_numpy(graph.edges)).double().numpy()
-        return shares if self.scaling.projection is None else shares + nodes[:, :1] / len(nodes)
+            shares = self.network.shares(*map(torch.from_numpy, (nodes, graph.edges, graph.weights))).numpy()
+        return shares if self.scaling.projection is None else shares + nodes[:, :1] * graph.weights[:, None]
 
     def outputs(self, graphs: Sequence[ExamGraph]) -> np.ndarray:
         return np.stack([self.shares(graph).sum(axis=0) for graph in graphs])

@@ -30,11 +30,11 @@ class ExamNetwork(nn.Module):
     def forward(self, nodes: Tensor, edges: Tensor, exam_of_node: Tensor) -> Tensor:
         return self.head(global_max_pool(self.frames(nodes, edges), exam_of_node))
 
-    def shares(self, nodes: Tensor, edges: Tensor) -> Tensor:
+    def shares(self, nodes: Tensor, edges: Tensor, weights: Tensor) -> Tensor:
         """One exam's output, split among its frames: each takes the channels in which it is the maximum."""
         frames = self.frames(nodes, edges)
         won = frames == frames.amax(0)
-        return (frames * won / won.sum(0)) @ self.head.weight.T + self.head.bias / len(nodes)
+        return (frames * won / won.sum(0)) @ self.head.weight.T + self.head.bias * weights[:, None]
 
 
 def _block(kind: Network, inputs: int, width: int) -> nn.Module:

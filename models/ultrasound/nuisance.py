@@ -16,15 +16,15 @@ DEPTH_STEPS = 2
 CONTRAST = 0.3
 
 
-def nuisance_shifts(features: Features, recipe: Recipe) -> np.ndarray:
+def nuisance_shifts(features: Features, weights: np.ndarray, recipe: Recipe) -> np.ndarray:
     """One row for each kind of change, with the columns of the exam's nodes."""
-    embedding = features[recipe.spec.embedding].mean(axis=0, dtype=np.float64)
+    embedding = weights @ features[recipe.spec.embedding]
     depth, contrast = np.zeros_like(embedding), np.zeros_like(embedding)
     if recipe.trunk.stages and recipe.trunk.view == "polar":
         depth = (embedding.reshape(-1, recipe.trunk.bands) @ _band_shift(recipe.trunk.bands)).ravel()
     if recipe.acoustics:
-        measured = features["acoustic"].mean(axis=0, dtype=np.float64)
-        depth = np.hstack([depth, features["acoustic_shallow"].mean(axis=0, dtype=np.float64) - measured])
+        measured = weights @ features["acoustic"]
+        depth = np.hstack([depth, weights @ features["acoustic_shallow"] - measured])
         # Every measurement is proportional to contrast, counted from its value on a flat image.
         contrast = np.hstack([contrast, measured - _flat()])
     return np.stack([DEPTH_STEPS * depth, CONTRAST * contrast])

@@ -79,6 +79,6 @@ def refused_share(exams: Sequence[LabelledExam], labels: Labels, recipe: Recipe)
     for fold in range(recipe.folds):
         fitted = np.flatnonzero(folds != fold)
         reference = fit_reference([exams[row].features for row in fitted.tolist()], labels.patients[fitted])
-        tested = np.flatnonzero(labels.counted & (folds == fold))
-        refused += [of_exam(reference.novelty(exams[row].features)) > 1 for row in tested.tolist()]
+        tested = [exams[row].features for row in np.flatnonzero(labels.counted & (folds == fold)).tolist()]
+        refused += [of_exam(reference.novelty(features), features) > 1 for features in tested]
     return proportion(refused)

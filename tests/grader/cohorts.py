@@ -56,5 +56,6 @@ def made_up(grades, seed=0, noise=0.5, frames=3, width=12):
         embedding = random.normal(size=(frames, width)) * 0.3
         embedding[:, : width // 2] += (grade + noise * random.normal()) * (-1) ** np.arange(width // 2)
         fingerprint = random.integers(256, size=(frames, 8), dtype=np.uint8)
-        exams.append(LabelledExam(f"{seed}-{index}", {"embedding": embedding, "fingerprint": fingerprint}, int(grade)))
+        features = {"embedding": embedding, "acoustic": embedding, "fingerprint": fingerprint}
+        exams.append(LabelledExam(f"{seed}-{index}", features, int(grade)))
     return exams

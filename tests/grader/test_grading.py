@@ -113,7 +113,8 @@ def test_one_stray_exam_does_not_make_its_scanner_the_limit():
     exams = [exam.features for exam in simulated(44, 0)]
     stray = features_of(screens(20, 1, ("thyroid",)))
     reference = fit_reference([*exams, stray], np.arange(45))
-    assert of_exam(reference.novelty(features_of(screens(20, 1, scanner="sector")))) > 1
+    foreign = features_of(screens(20, 1, scanner="sector"))
+    assert of_exam(reference.novelty(foreign), foreign) > 1
 
 
 def test_the_reference_stays_small():

@@ -30,6 +30,7 @@ def cohort(signal, visits=1):
         for _ in range(visits):
             features = {
                 "embedding": (own + rng.normal(0, 0.05, (3, 64))).astype(np.float32),
+                "acoustic": np.eye(3),
                 "fingerprint": rng.integers(256, size=(3, 8), dtype=np.uint8),
             }
             exams.append(LabelledExam(str(patient), features, patient % 4))
