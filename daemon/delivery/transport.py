@@ -7,6 +7,8 @@ from collections.abc import Callable
 
 # Returns once the peer has confirmed one encoded report.
 Send = Callable[[bytes], None]
+# The DICOM status of a peer that has the report already, from an attempt whose answer was lost.
+DUPLICATE = 0x0111
 
 
 class Unreachable(Exception):

@@ -15,13 +15,11 @@ from pynetdicom.presentation import build_context
 from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS, code_to_category
 
 from liverd.config.settings import Peer
-from liverd.daemon.delivery.transport import Refused, Send, Unreachable
+from liverd.daemon.delivery.transport import DUPLICATE, Refused, Send, Unreachable
 from liverd.daemon.dicom.association import associate
 
 REPORT_CLASSES = (ComprehensiveSRStorage, SecondaryCaptureImageStorage)
 SYNTAXES = [ExplicitVRLittleEndian, ImplicitVRLittleEndian]
-# The peer has the report already, from an attempt whose answer was lost.
-_DUPLICATE = 0x0111
 
 
 @contextmanager
@@ -39,7 +37,7 @@ def store_transport(peer: Peer, calling_ae_title: str) -> Iterator[Send]:
                 raise Unreachable("The peer closed the association") from error
             if status is None:
                 raise Unreachable(f"The peer aborted, or did not answer in {peer.timeout_seconds:g} s")
-            if status != _DUPLICATE and code_to_category(status) not in ("Success", "Warning"):
+            if status != DUPLICATE and code_to_category(status) not in ("Success", "Warning"):
                 meaning = STORAGE_SERVICE_CLASS_STATUS.get(status, ("", "unknown status"))[1]
                 raise Refused(f"The peer answered 0x{status:04X} ({meaning})")
 

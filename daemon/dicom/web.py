@@ -14,7 +14,7 @@ from requests.adapters import HTTPAdapter
 from urllib3.exceptions import ProtocolError
 
 from liverd.config.settings import Peer, Tls
-from liverd.daemon.delivery.transport import Refused, Send, Unreachable
+from liverd.daemon.delivery.transport import DUPLICATE, Refused, Send, Unreachable
 from liverd.daemon.tls import client_context
 from liverd.models.errors import InputError
 
@@ -26,8 +26,6 @@ _ACCOUNT = "the username, password, token or certificate"
 _REFUSALS = (400, 406, 409, 410, 413, 415, 422)
 _STORED, _FAILED, _OTHER_FAILURES = "00081199", "00081198", "0008119A"
 _INSTANCE_UID, _FAILURE_REASON = "00081155", "00081197"
-# The peer has the report already, from an attempt whose answer was lost.
-_DUPLICATE = 0x0111
 
 
 class _TlsAdapter(HTTPAdapter):
@@ -143,7 +141,7 @@ def _check_stored(status: int, answer: list[dict[str, Any]] | None, uid: str) ->
     failed = [item for part in answer or () for tag in (_FAILED, _OTHER_FAILURES) for item in values_of(part, tag)]
     if failed:
         reason = next(iter(values_of(failed[0], _FAILURE_REASON)), None)
-        if reason == _DUPLICATE:
+        if reason == DUPLICATE:
             return
         raise Refused("The peer did not store the report" + (f": 0x{reason:04X}" if isinstance(reason, int) else ""))
     if status == 409:
