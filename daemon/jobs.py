@@ -14,17 +14,21 @@ from liverd.daemon.compute import Workers
 from liverd.daemon.labs.job import run_lab_job
 from liverd.daemon.store.database import Database
 from liverd.daemon.upkeep.retention import keep_house
+from liverd.daemon.watch.journal import AlertJournal
+from liverd.daemon.watch.watcher import Watcher
 
 log = logging.getLogger(__name__)
 
 _HOUSEKEEPING_SECONDS = 3600
 _FIRST_HOUSEKEEPING_SECONDS = 120
+_ALERT_SECONDS = 300
 _CLOCK_JUMP_SECONDS = 5
 
 
 class Jobs:
     def __init__(self, settings: Settings, database: Database, workers: Workers) -> None:
         self._scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
+        self._watcher = Watcher(settings, database)
         self._jobs = (
             ("The lab job", partial(run_lab_job, settings, database, workers), settings.labs.job_seconds, 0),
             (
@@ -33,6 +37,7 @@ class Jobs:
                 _HOUSEKEEPING_SECONDS,
                 _FIRST_HOUSEKEEPING_SECONDS,
             ),
+            ("The watch", AlertJournal(self._watcher).note_changes, _ALERT_SECONDS, _ALERT_SECONDS),
         )
 
     def start(self) -> None:
@@ -41,6 +46,7 @@ class Jobs:
 
     def stop(self) -> None:
         self._scheduler.shutdown(wait=False)
+        self._watcher.close()
 
     def follow_clock(self) -> None:
         """The scheduler goes by the wall clock, and would sleep through one that was set back."""

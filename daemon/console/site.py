@@ -63,8 +63,7 @@ class Site:
         return HTMLResponse(self.templates.get_template(template).render(shared | values), status)
 
     def close(self) -> None:
-        for part in (self.watcher, self.queues, self.cohort):
-            part.close()
+        self.watcher.close()
 
     def _cached(self, compute: Callable[[Connection], Any]) -> Cached[Any]:
         def read() -> Any:

@@ -1,4 +1,4 @@
-"""Keeping the survey of scanners at hand, without making a request wait for it."""
+"""Keeping the survey of scanners at hand."""
 
 import logging
 import threading
@@ -42,7 +42,6 @@ class Watcher:
 
     def close(self) -> None:
         self._closing.set()
-        self._survey.close()
         self._checker.shutdown()
 
     def _look(self) -> list[Scanner]:
