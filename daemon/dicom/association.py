@@ -62,4 +62,5 @@ def _cause(peer: Peer, association: Association, connected: bool) -> str:
         return f"{address} rejected the association: {answer.reason_str}"
     if association.rejected_contexts:
         return f"{address} accepts none of the SOP classes offered"
-    return f"{address} aborted the association, or did not answer in {peer.timeout_seconds:g} s"
+    hint = "Does it trust liverd's TLS certificate?" if peer.tls else "Does it expect TLS?"
+    return f"{address} aborted the association, or did not answer in {peer.timeout_seconds:g} s. {hint}"
