@@ -21,7 +21,7 @@ from liverd.models.errors import InputError
 
 MAX_MEGABYTES = 512
 _SEPARATORS = "\t;,|"
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1250", "cp1251"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 
 
 def read_grids(path: Path, expected: Collection[str]) -> list[Grid]:
@@ -53,12 +53,15 @@ def _read_bytes(path: Path) -> bytes:
 
 
 def _decoded(path: Path, content: bytes) -> str:
-    readings = from_bytes(content, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
-    # The library ranks by how much the text looks like prose, which a table doesn't.
-    text = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
-    if text is None or "\0" in str(text):
+    # A table doesn't look like prose, so the library gets no sample to judge, and takes the first encoding that fits.
+    text = str(
+        from_bytes(
+            content, steps=1, chunk_size=1, threshold=100, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+        ).best()
+    )
+    if "\0" in text:
         raise InputError(f"{path} is not text, or holds NUL characters. Save it as CSV UTF-8 or as .xlsx.")
-    return str(text).lstrip("\ufeff").rstrip("\x1a")
+    return text.lstrip("\ufeff").rstrip("\x1a")
 
 
 def _delimited(path: Path, text: str, expected: Collection[str]) -> Grid:

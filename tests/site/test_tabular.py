@@ -48,6 +48,12 @@ def test_any_way_of_saving_gives_the_same_values(tmp_path, content, expected):
     assert_is_the_clean_table(table_of(tmp_path, content, expected))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("note", ["½", "°C µ³", "Š€\N{RIGHT SINGLE QUOTATION MARK}", "ÇÉß"])
+def test_text_that_is_unlike_prose_keeps_its_letters(tmp_path, note, encoding):
+    assert table_of(tmp_path, f"a;b\r\n{note};1\r\n".encode(encoding), ["a"]).text("a") == [note]
+
+
 def test_a_workbook_keeps_what_its_cells_show(tmp_path):
     workbook = Workbook()
     workbook.active.append(["Notes"])
