@@ -23,6 +23,7 @@ FIND = uid.UID("1.2.840.10008.5.1.4.1.2.2.1")
 GET = uid.UID("1.2.840.10008.5.1.4.1.2.2.3")
 MOVE = uid.UID("1.2.840.10008.5.1.4.1.2.2.2")
 _UNKNOWN_DESTINATION = 0xA801
+_MOVE_HINT = ". It must know {}'s address, and meet allowed_callers, allowed_hosts and tls under [dicom]"
 # An archive may say nothing while it fetches a study from slow storage, or sends it.
 _RETRIEVE_PATIENCE = 10
 _NEWEST_SYNTAXES = (uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K)
@@ -127,7 +128,7 @@ class DimseArchive:
         if code == _UNKNOWN_DESTINATION:
             raise Unreachable(f"The archive does not know {self._ae_title}. Register it there, or use --method get")
         if failed or code_to_category(code) not in ("Success", "Warning"):
-            hint = f". It must know {self._ae_title}'s address, and be in dicom.allowed_callers" if self.moves else ""
+            hint = _MOVE_HINT.format(self._ae_title) if self.moves else ""
             raise Refused(
                 f"The archive answered 0x{code:04X}, with {sent} sent and {failed} failed{'' if sent else hint}"
             )

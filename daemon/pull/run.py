@@ -97,7 +97,7 @@ def _open_target(stack: ExitStack, settings: Settings, plan: Plan, peer: Peer) -
     database = stack.enter_context(closing(open_database(settings)))
     with database.write() as connection:
         audit.record(connection, audit.shell_user(), "query" if plan.dry_run else "pull", f"from {peer.name}")
-    return StoreTarget(settings, database)
+    return stack.enter_context(closing(StoreTarget(settings, database)))
 
 
 def _listen(stack: ExitStack, settings: Settings, peer: Peer, target: Target) -> None:
@@ -144,7 +144,8 @@ def _fetch(archive: Archive, target: Target, study: Study) -> bool:
     series_uids, expected = _ultrasound_part(archive, study)
     if not series_uids:
         return False
-    target.begin(study.uid)
+    by_move = isinstance(archive, DimseArchive) and archive.moves
+    target.begin(study.uid, by_move)
     try:
         sent = archive.retrieve(study.uid, series_uids)
         # Zero may only mean that the archive doesn't count.
@@ -153,7 +154,7 @@ def _fetch(archive: Archive, target: Target, study: Study) -> bool:
         if not target.finish(study.uid):
             raise Refused("No ultrasound image arrived here, though the archive reported success")
     except (Refused, Unreachable) as error:
-        may_still_arrive = isinstance(archive, DimseArchive) and archive.moves and isinstance(error, Unreachable)
+        may_still_arrive = by_move and isinstance(error, Unreachable)
         if not may_still_arrive:
             target.give_up(study.uid)
         raise

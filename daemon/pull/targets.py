@@ -9,7 +9,7 @@ import shutil
 import time
 from pathlib import Path
 
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 
 from liverd.config.settings import Settings
 from liverd.daemon.dicom.header import Header
@@ -36,26 +36,29 @@ class StoreTarget:
             origins = connection.scalars(select(exams.c.origin).where(exams.c.study_uid == study_uid)).all()
             return "live" in origins or bool(origins and connection.scalar(finished))
 
-    def begin(self, study_uid: str) -> None:
-        values = {"requested_at": time.time(), "finished_at": None}
-        with self._database.write() as connection:
-            statement = upsert(connection, pull_requests).values(study_uid=study_uid, **values)
-            connection.execute(statement.on_conflict_do_update(index_elements=["study_uid"], set_=values))
+    def begin(self, study_uid: str, by_move: bool) -> None:
+        """The listener takes a requested study as pulled. That could silence a live one, so only a move asks."""
+        if by_move:
+            with self._database.write() as connection:
+                _note_request(connection, study_uid, finished_at=None)
 
     def finish(self, study_uid: str) -> bool:
         """False if nothing arrived."""
         with self._database.write() as connection:
             if not connection.scalar(select(exams.c.id).where(exams.c.study_uid == study_uid).limit(1)):
                 return False
-            this = pull_requests.c.study_uid == study_uid
-            connection.execute(pull_requests.update().where(this).values(finished_at=time.time()))
-            bind_waiting(connection)
+            _note_request(connection, study_uid, finished_at=time.time())
         return True
 
     def give_up(self, study_uid: str) -> None:
         """Call only once the archive can send no more. Until then, its images must still count as pulled."""
         with self._database.write() as connection:
             connection.execute(pull_requests.delete().where(pull_requests.c.study_uid == study_uid))
+
+    def close(self) -> None:
+        """Not after each study: a label that names only a patient would go to whichever visit came first."""
+        with self._database.write() as connection:
+            bind_waiting(connection)
 
 
 class FolderTarget:
@@ -79,7 +82,7 @@ class FolderTarget:
     def has(self, study_uid: str) -> bool:
         return (self._folder / _file_name(study_uid)).is_dir()
 
-    def begin(self, study_uid: str) -> None:
+    def begin(self, study_uid: str, by_move: bool = False) -> None:
         (self.scratch / _file_name(study_uid)).mkdir(parents=True, exist_ok=True)
         self._study_uid = study_uid
 
@@ -127,6 +130,12 @@ class _FolderIntake(Intake):
         finally:
             file.discard()
         return Outcome.STORED
+
+
+def _note_request(connection: Connection, study_uid: str, finished_at: float | None) -> None:
+    values = {"requested_at": time.time(), "finished_at": finished_at}
+    statement = upsert(connection, pull_requests).values(study_uid=study_uid, **values)
+    connection.execute(statement.on_conflict_do_update(index_elements=["study_uid"], set_=values))
 
 
 def _file_name(uid: str) -> str:

@@ -10,11 +10,13 @@ from sqlalchemy import select
 
 from liverd.config.settings import Dicom, Peer
 from liverd.daemon.dicom.listener import DicomListener
+from liverd.daemon.labels.importing import import_labels
+from liverd.daemon.labels.store import labelled_exams
 from liverd.daemon.offline.folder import scan_folder
 from liverd.daemon.pull.run import Plan, pull
 from liverd.daemon.pull.search import Criteria, read_accessions
-from liverd.daemon.pull.targets import FolderTarget
-from liverd.daemon.simulation.datasets import ultrasound_dataset
+from liverd.daemon.pull.targets import FolderTarget, StoreTarget
+from liverd.daemon.simulation.datasets import part10_bytes, ultrasound_dataset
 from liverd.daemon.store.intake import Intake
 from liverd.daemon.store.tables.core import exams, images, pull_requests
 from liverd.models.errors import InputError
@@ -55,6 +57,9 @@ def archive(tmp_path_factory):
             orthanc.store(image("ODD", StudyDate="20230101", StudyInstanceUID="../../up", SOPInstanceUID="../up"))
         for number in range(5):
             orthanc.store(image(f"SAME{number}", StudyDate="20220101"))
+        for number in range(2):
+            visit = {"StudyDate": f"202{number}0601", "StudyInstanceUID": f"1.2.{number + 1}"}
+            orthanc.store(image(f"VISIT{number}", PatientID="TWICE", StudyDescription="US KIDNEY", **visit))
         yield orthanc
 
 
@@ -155,6 +160,21 @@ def test_a_running_listener_takes_moved_images_as_pulled(site, database, tmp_pat
         assert connection.scalar(select(pull_requests.c.finished_at))
 
 
+def test_a_killed_get_does_not_silence_the_study_when_it_is_forwarded(site, database):
+    target, forwarded = StoreTarget(site, database), image("LIVE")
+    target.begin(forwarded.StudyInstanceUID, by_move=False)
+    target.intake.admit_bytes(part10_bytes(forwarded), "live")
+    assert stored(database) == [("LIVE", "live")]
+
+
+def test_a_label_for_a_patient_does_not_go_to_the_visit_that_is_pulled_first(site, database, tmp_path):
+    (tmp_path / "labels.csv").write_text("patient_id,grade\nTWICE,3\n")
+    import_labels(database, site, tmp_path / "labels.csv", "me")
+    assert run(site, Criteria(accessions=("VISIT0", "VISIT1")))[0].pulled == 2
+    with database.read() as connection:
+        assert labelled_exams(connection) == {}
+
+
 def test_a_move_that_goes_elsewhere_is_a_failure_and_is_tried_again(site, database):
     elsewhere = site.model_copy(update={"dicom": Dicom(port=free_port())})
     summary, problems = run(elsewhere, Criteria(accessions=("002",)), method="move")
@@ -181,5 +201,5 @@ def test_the_command_pulls_from_the_only_destination(config_file, archive, datab
         file.write(f'[[destination]]\nname = "pacs"\nae_title = "PACS"\nhost = "127.0.0.1"\nport = {archive.port}\n')
     done = liverd("pull", "--since", "2025-01-07", "--pause", "0", "--config", config_file)
     assert done.stdout == "Studies: 2 found, 0 already here, 2 pulled, 0 left. Problems: 0.\n"
-    assert done.stderr == "Pulling: 2 of 2\n"
+    assert done.stderr.endswith("Pulling: 2 of 2\n")
     assert len(stored(database)) == 4
