@@ -1,19 +1,14 @@
 """Looking after stored data."""
 
 import json
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from liverd.daemon.cli.options import ConfigOption, JsonOption, site_settings
+from liverd.daemon.cli.options import ConfigOption, JsonOption, open_site, site_settings
 from liverd.models.errors import InputError
-
-if TYPE_CHECKING:
-    from liverd.daemon.store.database import Database
 
 app = typer.Typer()
 
@@ -24,14 +19,6 @@ ReasonOption = Annotated[
     str | None, typer.Option(help="Only exams not graded for this reason, such as unfamiliar_scanner.")
 ]
 LimitOption = Annotated[int, typer.Option(min=1, help="Show this many of the newest.")]
-
-
-@contextmanager
-def _database(config: Path | None) -> Iterator["Database"]:
-    from liverd.daemon.store.database import open_database
-
-    with closing(open_database(site_settings(config), create=False)) as database:
-        yield database
 
 
 def _print(row: dict[str, Any], as_json: bool) -> None:
@@ -53,7 +40,7 @@ def exams(
     """List exams, newest first."""
     from liverd.daemon.upkeep.requests import find_exams, note
 
-    with _database(config) as database:
+    with open_site(config) as (_, database):
         with database.read() as connection:
             found = find_exams(connection, limit, state=state, patient_id=patient, accession=accession, reason=reason)
         with database.write() as connection:
@@ -68,7 +55,7 @@ def release(exam: Annotated[int, typer.Argument(help="A held exam's number.")], 
     from liverd.daemon.store import exams as lifecycle
     from liverd.daemon.upkeep.requests import note, one_exam
 
-    with _database(config) as database, database.write() as connection:
+    with open_site(config) as (_, database), database.write() as connection:
         found = one_exam(connection, exam)
         if not lifecycle.release(connection, exam):
             raise InputError(f"Exam {exam} is not held.")
@@ -82,7 +69,7 @@ def retry(exam: ExamArgument = None, config: ConfigOption = None) -> None:
     from liverd.daemon.store import outbox
     from liverd.daemon.store.audit import record, shell_user
 
-    with _database(config) as database, database.write() as connection:
+    with open_site(config) as (_, database), database.write() as connection:
         count = outbox.retry(connection, exam)
         record(connection, shell_user(), "retry", f"{count} reports")
     print(f"{count} waiting reports will be tried now.")
@@ -102,8 +89,8 @@ def reprocess(
 
     if exam is None and not (accession or reason):
         raise InputError("Name an exam, or choose some with --accession or --reason.")
-    settings, count = site_settings(config), 0
-    with _database(config) as database:
+    count = 0
+    with open_site(config) as (settings, database):
         with database.read() as connection:
             model = Model.load(active_bundle(connection, settings.state_dir, "ultrasound"), settings)
             found = find_exams(connection, id=exam, accession=accession, reason=reason)
@@ -127,10 +114,10 @@ def erase(
     """Remove everything that liverd holds about one patient."""
     from liverd.daemon.upkeep.erasure import erase_patient
 
-    with _database(config) as database:
+    with open_site(config) as (settings, database):
         if not yes:
             typer.confirm(f"Erase patient {patient_id} for good, with any reports not yet delivered?", abort=True)
-        exam_count, message_count = erase_patient(site_settings(config), database, patient_id, issuer)
+        exam_count, message_count = erase_patient(settings, database, patient_id, issuer)
     print(f"Erased {exam_count} exams and {message_count} lab messages. Backups and the PACS are not touched.")
 
 
@@ -159,7 +146,7 @@ def audit(
     """Show who did or saw what."""
     from liverd.daemon.upkeep.requests import audit_trail
 
-    with _database(config) as database, database.read() as connection:
+    with open_site(config) as (_, database), database.read() as connection:
         for entry in audit_trail(connection, patient, limit):
             at = datetime.fromtimestamp(entry.at).astimezone().isoformat(timespec="seconds")
             _print(entry._asdict() | {"at": at}, as_json)

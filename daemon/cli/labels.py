@@ -1,17 +1,16 @@
 """Reference labels."""
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from liverd.daemon.cli.options import ConfigOption, JsonOption, offline_settings, site_settings
+from liverd.daemon.cli.options import ConfigOption, JsonOption, SinceOption, offline_settings, open_site
 
 if TYPE_CHECKING:
-    from liverd.config.settings import Settings
     from liverd.daemon.labels.importing import Imported
     from liverd.daemon.store.database import Database
 
@@ -20,15 +19,6 @@ _PROBLEMS_SHOWN = 20
 IndependentOption = Annotated[
     bool, typer.Option("--independent", help="The reference can't have been swayed by liverd's grade, as with biopsy.")
 ]
-
-
-@contextmanager
-def _site(config: Path | None, create: bool = False) -> Iterator[tuple["Database", "Settings"]]:
-    from liverd.daemon.store.database import open_database
-
-    settings = site_settings(config)
-    with closing(open_database(settings, create=create)) as database:
-        yield database, settings
 
 
 @app.command("import")
@@ -44,7 +34,7 @@ def import_file(
     from liverd.daemon.labels.importing import import_labels
     from liverd.daemon.store.audit import shell_user
 
-    with _site(config, create=True) as (database, settings):
+    with open_site(config, create=True) as (settings, database):
         _summarise("Labels", import_labels(database, settings, file, shell_user(), independent, replace), database)
 
 
@@ -57,7 +47,7 @@ def import_report_files(
     from liverd.daemon.labels.importing import import_reports
     from liverd.daemon.store.audit import shell_user
 
-    with _site(config, create=True) as (database, settings):
+    with open_site(config, create=True) as (settings, database):
         _summarise("Reports", import_reports(database, settings, files, shell_user()), database)
 
 
@@ -87,7 +77,7 @@ def list_labels(
     """List the labelled exams."""
     from liverd.daemon.labels.listing import label_rows, waiting_rows
 
-    with _site(config) as (database, _), database.read() as connection:
+    with open_site(config) as (_, database), database.read() as connection:
         rows = (waiting_rows if waiting else label_rows)(connection)
     shown = ("exam", "accession", "patient_id", "grade", "fat_percent", "independent", "source", "author")
     _print(rows, ("grade", "source", "author", "reason") if waiting else shown, as_json)
@@ -98,14 +88,14 @@ def review(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """List the exams whose label needs a person. `labels set` settles one."""
     from liverd.daemon.labels.listing import review_rows
 
-    with _site(config) as (database, _), database.read() as connection:
+    with open_site(config) as (_, database), database.read() as connection:
         rows = review_rows(connection)
     _print(rows, ("exam", "accession", "patient_id", "doubt", "excerpt"), as_json)
 
 
 @app.command("set")
 def set_one(
-    exam: Annotated[int, typer.Argument(help="The exam's number, as `labels review` shows it.")],
+    exam: Annotated[str, typer.Argument(help="The exam's number, as `labels review` shows it.")],
     grade: Annotated[str, typer.Argument(help="normal, mild, moderate or severe; or unusable, for no label.")],
     fat_percent: Annotated[float | None, typer.Option(help="The reference's fat percent.")] = None,
     independent: IndependentOption = False,
@@ -116,16 +106,20 @@ def set_one(
     from liverd.daemon.labels.store import set_label
     from liverd.daemon.store.audit import shell_user
 
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", exam):
+        hint = "give the exam's number, not its accession number. `liverd exams --accession NUMBER` shows it"
+        raise typer.BadParameter(hint, param_hint="EXAM")
     if parse_grade(grade) is None and grade.lower() != "unusable":
         raise typer.BadParameter("use normal, mild, moderate, severe or unusable", param_hint="GRADE")
-    with _site(config) as (database, _), database.write() as connection:
-        set_label(connection, exam, parse_grade(grade), shell_user(), fat_percent, independent)
-    typer.echo(f"Exam {exam}: {grade.lower()}.")
+    with open_site(config) as (_, database), database.write() as connection:
+        key = set_label(connection, int(exam), parse_grade(grade), shell_user(), fat_percent, independent)
+    typer.echo(_printable(f"Exam {exam}, accession {key.accession}, patient {key.patient_id}: {grade.lower()}."))
 
 
 @app.command()
 def export(
     file: Annotated[Path, typer.Argument(help="A .csv or .xlsx file. Excel keeps leading zeros only in .xlsx.")],
+    since: SinceOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Write the labels as a file that `import`, `replay` and `train` read."""
@@ -133,9 +127,10 @@ def export(
     from liverd.daemon.store import audit
     from liverd.daemon.tabular import write_table
 
-    with _site(config) as (database, _):
+    with open_site(config) as (_, database):
         with database.read() as connection:
             rows = label_rows(connection)
+        rows = [row for row in rows if not since or (row["study_date"] or "") >= since.date().isoformat()]
         write_table(file, EXPORT_COLUMNS, rows)
         with database.write() as connection:
             audit.record(connection, audit.shell_user(), "export_labels", f"{len(rows)} labels")
@@ -173,7 +168,7 @@ def reread_reports(config: ConfigOption = None) -> None:
     """Read the stored reports again, after a change to the phrases."""
     from liverd.daemon.labels.reports import reread
 
-    with _site(config) as (database, settings):
+    with open_site(config) as (settings, database):
         typer.echo(f"Reports that read differently now: {reread(database, settings)}.")
 
 

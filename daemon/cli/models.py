@@ -1,15 +1,13 @@
 """Listing, comparing and promoting models."""
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from liverd.daemon.cli.options import ConfigOption, JsonOption, site_settings
+from liverd.daemon.cli.options import ConfigOption, EncoderDirOption, JsonOption, open_site
 
 if TYPE_CHECKING:
     from liverd.config.settings import Settings
@@ -19,7 +17,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 ModelArgument = Annotated[str, typer.Argument(help="A bundle's folder, or an id from `liverd models list`.")]
-EncoderDirOption = Annotated[Path | None, typer.Option(help="A folder that holds the encoders' weights.")]
 
 
 @app.command("list")
@@ -27,7 +24,7 @@ def list_models(config: ConfigOption = None, as_json: JsonOption = False) -> Non
     """Show the shipped and the registered models, and which are in force."""
     from liverd.daemon.registry.catalogue import catalogue
 
-    with _site(config) as (settings, database), database.read() as connection:
+    with open_site(config, create=True) as (settings, database), database.read() as connection:
         entries = catalogue(connection, settings.state_dir)
     rows = [("Model", "State", "Created", "Patients", "AUC", "Coverage")]
     for entry in entries:
@@ -56,7 +53,7 @@ def add(model: ModelArgument, config: ConfigOption = None) -> None:
     from liverd.daemon.registry.catalogue import register
     from liverd.daemon.store.audit import shell_user
 
-    with _site(config) as (settings, database):
+    with open_site(config, create=True) as (settings, database):
         bundle = register(database, settings, _find(settings, database, model), shell_user())
     typer.echo(f"Registered {bundle.id}. To put it in force: liverd models promote {bundle.id}")
 
@@ -68,7 +65,7 @@ def compare(
     config: ConfigOption = None,
 ) -> None:
     """Show two validations side by side, and whether the first meets the minimums."""
-    with _site(config) as (settings, database):
+    with open_site(config, create=True) as (settings, database):
         candidate = _find(settings, database, model)
         _show_candidate(settings, database, candidate, _find(settings, database, other) if other else None)
 
@@ -86,7 +83,7 @@ def promote(
     from liverd.daemon.registry import promotion
     from liverd.daemon.store.audit import shell_user
 
-    with _site(config) as (settings, database):
+    with open_site(config, create=True) as (settings, database):
         bundle = _find(settings, database, model)
         _show_candidate(settings, database, bundle, allow_simulated=allow_simulated)
         changed = promotion.promote(database, settings, bundle, shell_user(), allow_simulated, encoder_dir)
@@ -105,18 +102,9 @@ def rollback(
     from liverd.daemon.registry.promotion import roll_back
     from liverd.daemon.store.audit import shell_user
 
-    with _site(config) as (settings, database):
+    with open_site(config, create=True) as (settings, database):
         restored = roll_back(database, settings, kind, shell_user())
     typer.echo(f"{restored.id} is in force again." if restored else f"No {kind} model is in force now.")
-
-
-@contextmanager
-def _site(config: Path | None) -> "Iterator[tuple[Settings, Database]]":
-    from liverd.daemon.store.database import open_database
-
-    settings = site_settings(config)
-    with closing(open_database(settings)) as database:
-        yield settings, database
 
 
 def _find(settings: "Settings", database: "Database", name: str) -> "Bundle":

@@ -1,12 +1,16 @@
 """Options that several commands share."""
 
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 if TYPE_CHECKING:
     from liverd.config.settings import Settings
+    from liverd.daemon.store.database import Database
 
 ConfigOption = Annotated[
     Path | None,
@@ -17,6 +21,9 @@ EncoderDirOption = Annotated[
     Path | None, typer.Option(exists=True, file_okay=False, help="A folder of encoder weights, in place of a download.")
 ]
 DeviceOption = Annotated[Literal["auto", "cpu", "cuda"] | None, typer.Option(help="Where the encoder runs.")]
+_DAY: dict[str, Any] = {"formats": ["%Y-%m-%d", "%Y%m%d"], "metavar": "YYYY-MM-DD"}
+SinceOption = Annotated[datetime | None, typer.Option(help="The first study date.", **_DAY)]
+UntilOption = Annotated[datetime | None, typer.Option(help="The last study date.", **_DAY)]
 
 
 def site_settings(config: Path | None) -> "Settings":
@@ -24,6 +31,16 @@ def site_settings(config: Path | None) -> "Settings":
     from liverd.config.loading import DEFAULT_PATH, load_settings
 
     return load_settings(config or DEFAULT_PATH)
+
+
+@contextmanager
+def open_site(config: Path | None, create: bool = False) -> Iterator[tuple["Settings", "Database"]]:
+    """`create` is for commands that add something, which may come before the daemon's first start."""
+    from liverd.daemon.store.database import open_database
+
+    settings = site_settings(config)
+    with closing(open_database(settings, create=create)) as database:
+        yield settings, database
 
 
 def offline_settings(config: Path | None) -> "Settings":

@@ -1,16 +1,14 @@
 """Fetching studies from an archive."""
 
-from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from liverd.daemon.cli.options import ConfigOption, site_settings
+from liverd.daemon.cli.options import ConfigOption, SinceOption, UntilOption, site_settings
 
 app = typer.Typer()
-_DAY_FORMATS = ["%Y-%m-%d", "%Y%m%d"]
 
 
 class Method(StrEnum):
@@ -20,12 +18,8 @@ class Method(StrEnum):
 
 @app.command()
 def pull(
-    since: Annotated[
-        datetime | None, typer.Option(formats=_DAY_FORMATS, metavar="YYYY-MM-DD", help="The first study date.")
-    ] = None,
-    until: Annotated[
-        datetime | None, typer.Option(formats=_DAY_FORMATS, metavar="YYYY-MM-DD", help="The last study date.")
-    ] = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
     description: Annotated[
         list[str] | None, typer.Option(help="Text in the study description, in any letter case. May be repeated.")
     ] = None,

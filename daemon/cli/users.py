@@ -2,17 +2,12 @@
 
 import json
 import sys
-from contextlib import closing
 from datetime import datetime
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from liverd.daemon.cli.options import ConfigOption, JsonOption, site_settings
-
-if TYPE_CHECKING:
-    from liverd.daemon.store.database import Database
+from liverd.daemon.cli.options import ConfigOption, JsonOption, open_site
 
 app = typer.Typer()
 
@@ -25,7 +20,7 @@ def add(name: NameArgument, config: ConfigOption = None) -> None:
     from liverd.daemon.console.accounts import add_user
     from liverd.daemon.store.audit import shell_user
 
-    with _database(config) as database:
+    with open_site(config, create=True) as (_, database):
         add_user(database, name, _new_password(), shell_user())
     typer.echo(f"{name} can now sign in to the console.")
 
@@ -36,7 +31,7 @@ def passwd(name: NameArgument, config: ConfigOption = None) -> None:
     from liverd.daemon.console.accounts import set_password
     from liverd.daemon.store.audit import shell_user
 
-    with _database(config) as database:
+    with open_site(config, create=True) as (_, database):
         set_password(database, name, _new_password(), shell_user())
     typer.echo(f"Changed the password of {name}.")
 
@@ -47,7 +42,7 @@ def remove(name: NameArgument, config: ConfigOption = None) -> None:
     from liverd.daemon.console.accounts import remove_user
     from liverd.daemon.store.audit import shell_user
 
-    with _database(config) as database:
+    with open_site(config, create=True) as (_, database):
         remove_user(database, name, shell_user())
     typer.echo(f"Removed {name}.")
 
@@ -57,7 +52,7 @@ def list_accounts(config: ConfigOption = None, as_json: JsonOption = False) -> N
     """Show the accounts, and when each last signed in."""
     from liverd.daemon.console.accounts import list_users
 
-    with _database(config) as database, database.read() as connection:
+    with open_site(config, create=True) as (_, database), database.read() as connection:
         users = list_users(connection)
     for user in users:
         last = user.signed_in_at and datetime.fromtimestamp(user.signed_in_at).astimezone().isoformat("T", "seconds")
@@ -67,12 +62,6 @@ def list_accounts(config: ConfigOption = None, as_json: JsonOption = False) -> N
             typer.echo(f"{user.name:<24} {f'last signed in {last}' if last else 'never signed in'}")
     if not users and not as_json:
         typer.echo("There are no accounts. `liverd users add NAME` creates one.")
-
-
-def _database(config: Path | None) -> "closing[Database]":
-    from liverd.daemon.store.database import open_database
-
-    return closing(open_database(site_settings(config)))
 
 
 def _new_password() -> str:

@@ -51,17 +51,7 @@ class Outcome:
 def weigh(claims: Sequence[Claim], grade_visible_at: float | None) -> Outcome | None:
     """A person's latest decision outranks files, and files outrank reports. Equals that disagree go to review."""
     standing = sorted((claim for claim in claims if not claim.withdrawn), key=lambda claim: claim.id)
-    people, files, reports = ([claim for claim in standing if claim.source == source] for source in Source)
-    # A report that quotes liverd shows that its grade was out by then.
-    quoted = [claim.written_at or claim.recorded_at for claim in reports if claim.stated_independent is False]
-    grade_visible_at = min(filter(None, (grade_visible_at, *quoted)), default=None)
-    if people:
-        # A decision settles only what the person could have seen. A report that was misread adds nothing new.
-        later = [claim for claim in files or reports if claim.id > people[-1].id]
-        known = {claim.grade for claim in standing if claim.id < people[-1].id and not claim.doubt}
-        deciding = [people[-1], *(claim for claim in later if claim.source == Source.FILE or claim.grade not in known)]
-    else:
-        deciding = files or reports
+    deciding = _deciding(standing)
     if not deciding:
         return None
     if doubtful := [claim for claim in deciding if claim.doubt]:
@@ -73,13 +63,34 @@ def weigh(claims: Sequence[Claim], grade_visible_at: float | None) -> Outcome | 
     if grade is None:
         return None
 
-    agreeing = [claim for claim in (*deciding, *files, *reports) if claim.grade == grade]
-    independent = [claim for claim in agreeing if claim.is_independent(grade_visible_at)]
+    # A report that quotes liverd shows that its grade was out by then.
+    quoted = [
+        c.written_at or c.recorded_at for c in standing if c.source == Source.REPORT and c.stated_independent is False
+    ]
+    grade_visible_at = min(filter(None, (grade_visible_at, *quoted)), default=None)
+    # The independent claims must come to this grade by themselves. A swayed choice between two of them is swayed.
+    blind = [claim for claim in standing if claim.is_independent(grade_visible_at)]
+    is_independent = {claim.grade for claim in _deciding(blind)} == {grade}
     # A swayed fat percent must not pass as independent on the strength of another claim.
-    usable = independent or agreeing
+    others = [claim for claim in standing if claim.source != Source.PERSON]
+    usable = [
+        claim
+        for claim in (*deciding, *_deciding(blind), *others)
+        if claim.grade == grade and (claim in blind or not is_independent)
+    ]
     fats = {claim.fat_percent for claim in usable if claim in deciding} - {None}
     fats = fats or {claim.fat_percent for claim in usable} - {None}
-    return Outcome(usable[0], Label(grade, fats.pop() if len(fats) == 1 else None, bool(independent)))
+    return Outcome(usable[0], Label(grade, fats.pop() if len(fats) == 1 else None, is_independent))
+
+
+def _deciding(claims: list[Claim]) -> list[Claim]:
+    people, files, reports = ([claim for claim in claims if claim.source == source] for source in Source)
+    if not people:
+        return files or reports
+    # A decision settles only what the person could have seen. A report that was misread adds nothing new.
+    later = [claim for claim in files or reports if claim.id > people[-1].id]
+    known = {claim.grade for claim in claims if claim.id < people[-1].id and not claim.doubt}
+    return [people[-1], *(claim for claim in later if claim.source == Source.FILE or claim.grade not in known)]
 
 
 def _said(claim: Claim) -> str:

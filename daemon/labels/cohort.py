@@ -11,8 +11,8 @@ from liverd.daemon.store.tables.core import exams, results
 from liverd.daemon.store.tables.labels import exam_labels
 from liverd.models.ultrasound.results import GRADES, TASKS, Reason, class_of_grade
 
-# With fewer than 1 / alpha - 1 patients, a class is in every prediction set. Alpha is 0.1 by default.
-PATIENTS_PER_CLASS = 9
+# Calibrating a class at alpha 0.1 takes 9, and promotion wants 30 in all.
+PATIENTS_PER_CLASS = 10
 _CLASSES = TASKS[3]
 # A scanner with no labels is listed while it has one of the latest exams.
 _RECENT_EXAMS = 2000

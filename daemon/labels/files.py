@@ -46,10 +46,8 @@ class LabelFile:
     rows: list[LabelRow]
     # Rows that give no label or name no exam.
     problems: list[str]
-
-    @property
-    def has_fat_percent(self) -> bool:
-        return any(row.label.fat_percent is not None for row in self.rows)
+    # It is laid out as `labels export` writes it.
+    is_export: bool = False
 
 
 def parse_grade(text: str) -> int | None:
@@ -90,12 +88,22 @@ def read_labels(path: Path) -> LabelFile:
             problems.append(f"line {line}: names no exam")
         elif grade is None:
             problems.append(f"line {line}: has no grade and no fat percent")
+        elif fat is not None and _contradict(grade, fat):
+            problems.append(
+                f"line {line}: the grade {GRADES[grade]} and a fat percent of {fat:g} contradict each other"
+            )
         else:
             label = Label(grade, fat, independent is not False)
             rows.setdefault((key, label), LabelRow(line, key, label, independent, written_at))
     if not rows:
         raise InputError(f"{path} holds no labels: {problems[0]}.")
-    return LabelFile(path, list(rows.values()), problems)
+    return LabelFile(path, list(rows.values()), problems, "recorded_at" in table and "source" in table)
+
+
+def _contradict(grade: int, fat_percent: float) -> bool:
+    """Beyond what another scale or a borderline call explains. MRI calls a fraction of 25% severe."""
+    by_biopsy = grade_of_fat_percent(fat_percent)
+    return by_biopsy - grade > 1 or (by_biopsy == 0 and grade > 1)
 
 
 def _grades(table: Table, column: str) -> list[int | None]:

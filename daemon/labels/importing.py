@@ -1,5 +1,6 @@
 """Files of labels and of reports, into the store."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,16 +12,19 @@ from sqlalchemy import Connection, select
 from liverd.config.settings import Settings
 from liverd.daemon.labels import ledger
 from liverd.daemon.labels.claims import Claim, Source
-from liverd.daemon.labels.files import KEY_COLUMNS, read_keys, read_labels
+from liverd.daemon.labels.files import KEY_COLUMNS, LabelFile, LabelRow, read_keys, read_labels
 from liverd.daemon.labels.label import ExamKey
 from liverd.daemon.labels.matching import ExamIndex
-from liverd.daemon.labels.reports import Report, record_reports
+from liverd.daemon.labels.reports import STATUSES, Report, record_reports
+from liverd.daemon.labels.store import labelled_exams
 from liverd.daemon.labels.times import written_by
 from liverd.daemon.labels.wording import load_phrases, read_report
 from liverd.daemon.store import audit
 from liverd.daemon.store.batching import batches
 from liverd.daemon.store.database import Database
+from liverd.daemon.store.tables.core import exams
 from liverd.daemon.tabular import read_table
+from liverd.daemon.tabular.layout import HEAD_ROWS, column_key
 from liverd.daemon.tabular.sources import read_text
 from liverd.models.errors import InputError
 
@@ -53,6 +57,7 @@ def import_labels(
 ) -> Imported:
     """`independent` vouches for the rows whose own `independent` cell is empty."""
     labels, now = read_labels(path), time.time()
+    rows = _edited_rows(database, labels) if labels.is_export else labels.rows
     claims = [
         Claim(
             row.key,
@@ -64,7 +69,7 @@ def import_labels(
             stated_independent=True if independent and row.stated_independent is None else row.stated_independent,
             written_at=written_by(row.written_at, settings),
         )
-        for row in labels.rows
+        for row in rows
     ]
     new = 0
     # Short transactions, so that the daemon's listeners never wait long.
@@ -76,8 +81,24 @@ def import_labels(
     with database.read() as connection:
         reasons = unmatched_reasons(connection, (row.key for row in labels.rows))
     waiting = [f"line {row.line}: {reason}" for row, reason in zip(labels.rows, reasons, strict=True) if reason]
-    counts = {"new": new, "already known": len(claims) - new, "waiting for an exam": len(waiting)}
+    counts = {"new": new, "already known": len(labels.rows) - new, "waiting for an exam": len(waiting)}
     return Imported(Counter(counts), labels.problems + waiting)
+
+
+def _edited_rows(database: Database, export: LabelFile) -> list[LabelRow]:
+    """An export's `yes` and time speak of the label that was exported, and not of one typed over it."""
+    with database.read() as connection:
+        labels = labelled_exams(connection)
+        stored = {
+            (ledger.key_of(exam), labels[exam.id])
+            for exam in connection.execute(select(exams.c.id, *ledger.EXAM_KEY))
+            if exam.id in labels
+        }
+    return [
+        LabelRow(row.line, row.key, row.label, None if row.label.independent else False)
+        for row in export.rows
+        if (row.key, row.label) not in stored
+    ]
 
 
 def import_reports(database: Database, settings: Settings, paths: Sequence[Path], actor: str) -> Imported:
@@ -108,6 +129,12 @@ def import_reports(database: Database, settings: Settings, paths: Sequence[Path]
     return imported
 
 
+def _is_header(line: str) -> bool:
+    """Excel saves tables as .txt too."""
+    names = set(map(column_key, re.split("[\t;,|]", line)))
+    return all(names.intersection(map(column_key, either)) for either in (KEY_COLUMNS["accession"], _TEXT + _SECTIONS))
+
+
 def _reports_in(path: Path) -> list[tuple[str, Report]]:
     """A table, or text files that are each named after their accession number."""
     if path.is_dir():
@@ -117,8 +144,7 @@ def _reports_in(path: Path) -> list[tuple[str, Report]]:
         return [(str(file), Report(ExamKey("", file.stem, ""), read_text(file))) for file in texts]
     if path.suffix.lower() == ".txt":
         text = read_text(path)
-        # Excel saves tab-separated tables as .txt too.
-        if not any("\t" in line and "accession" in line.lower() for line in text.splitlines()[:1]):
+        if not any(map(_is_header, text.splitlines()[:HEAD_ROWS])):
             return [(str(path), Report(ExamKey("", path.stem, ""), text))]
     keys = [name for names in KEY_COLUMNS.values() for name in names]
     table = read_table(path, [*keys, *_TEXT, *_SECTIONS, *_WRITTEN, *_STATUS])
@@ -131,6 +157,9 @@ def _reports_in(path: Path) -> list[tuple[str, Report]]:
         raise table.lacks("text, or findings and impression")
     times = table.datetimes(written) if written else [None] * len(table)
     statuses = table.text(status) if status else [""] * len(table)
+    for row, said in enumerate(statuses):
+        if status and said.lower() not in STATUSES:
+            raise table.error(row, status, "is not a report's status. Use final, amended, preliminary or cancelled.")
     return [
         (
             table.where(row),

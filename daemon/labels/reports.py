@@ -26,6 +26,8 @@ _FINAL = {"", "f", "final", "finalized", "finalised", "signed", "verified", "app
 _AMENDED = {"c", "a", "m", "corrected", "amended", "addendum", "addended", "appended"}
 _UNFINISHED = {"p", "r", "s", "i", "o", "preliminary", "prelim", "draft", "dictated", "unverified", "pending"}
 _WITHDRAWN = {"x", "d", "w", "cancelled", "canceled", "deleted", "withdrawn", "entered-in-error"}
+STATUSES = _FINAL | _AMENDED | _UNFINISHED | _WITHDRAWN
+_ODD_STATUS = "The report's status is not one that liverd knows."
 _FROM_REPORTS = (label_claims.c.source == Source.REPORT.value, ~label_claims.c.withdrawn)
 
 
@@ -71,7 +73,7 @@ def record_reports(
             counts["not about the liver"] += 1
             continue
         if status not in _FINAL | _AMENDED:
-            reading = replace(reading, grade=None, doubt="The report's status is not one that liverd knows.")
+            reading = replace(reading, grade=None, doubt=_ODD_STATUS)
         written_at = written_by(report.written_at, settings)
         if status in _AMENDED and written_at is not None:
             # An amendment often still carries the time of the first report.
@@ -107,7 +109,7 @@ def _with_reading(claim: Claim, reading: Reading) -> Claim:
 def reread(database: Database, settings: Settings) -> int:
     """Read the stored reports again with today's phrases, and return how many came out differently."""
     phrases = load_phrases(settings.labels.phrases)
-    stored = (*_FROM_REPORTS, label_claims.c.text.is_not(None))
+    stored = (*_FROM_REPORTS, label_claims.c.text.is_not(None), label_claims.c.doubt.is_distinct_from(_ODD_STATUS))
     with database.read() as connection:
         ids = connection.scalars(select(label_claims.c.id).where(*stored)).all()
     changed = 0

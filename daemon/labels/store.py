@@ -46,7 +46,7 @@ def set_label(
     actor: str,
     fat_percent: float | None = None,
     independent: bool = False,
-) -> None:
+) -> ExamKey:
     """A person's decision, which also settles a review. A grade of None says that the exam has no usable label.
 
     `independent` states that the reference can't have been swayed, as with a biopsy. Otherwise the times decide.
@@ -64,6 +64,7 @@ def set_label(
     connection.execute(label_claims.insert(), ledger.row_of(claim, exam_id))
     ledger.refresh(connection, [exam_id])
     audit.record(connection, actor, "set_label", f"exam {exam_id}", exam.patient_id, exam.issuer)
+    return claim.key
 
 
 def labelled_exams(connection: Connection) -> dict[int, Label]:

@@ -49,6 +49,12 @@ def test_no_row_is_dropped_in_silence(tmp_path, row, problem):
     assert len(matching.problems) == 1 and problem in matching.problems[0]
 
 
+def test_a_grade_far_from_its_fat_percent_is_listed_and_not_used(tmp_path):
+    matching = match(tmp_path, "accession,grade,fat_percent\n007,normal,60\n008,severe,2\nA,severe,25\n")
+    assert matching.labels == {NORTH: Label(3, 25)}
+    assert [problem[:6] for problem in matching.problems if "contradict" in problem] == ["line 2", "line 3"]
+
+
 def test_an_exams_own_row_outranks_its_patients(tmp_path):
     matching = match(tmp_path, "accession,patient_id,issuer,grade\n,P1,,1\n008,,,3\n,P2,SOUTH,0\n")
     assert matching.labels == {FIRST: Label(1), SECOND: Label(3), SOUTH: Label(0)}

@@ -11,13 +11,16 @@ from liverd.config.settings import Labels
 from liverd.daemon.cli.labels import app
 from liverd.daemon.labels import store
 from liverd.daemon.labels.cohort import cohort_counts
-from liverd.daemon.labels.importing import import_labels
+from liverd.daemon.labels.importing import import_labels, import_reports
 from liverd.daemon.labels.label import Label
+from liverd.daemon.labels.listing import EXPORT_COLUMNS, label_rows
 from liverd.daemon.labels.reports import reread
 from liverd.daemon.simulation.datasets import part10_bytes, ultrasound_dataset
 from liverd.daemon.store.intake import Intake
 from liverd.daemon.store.tables.core import exams, results
 from liverd.daemon.store.tables.labels import label_claims
+from liverd.daemon.tabular import write_table
+from liverd.models.errors import InputError
 
 SEEN = datetime(2025, 3, 1, 12, 0, 30, tzinfo=UTC).timestamp()
 
@@ -166,6 +169,34 @@ def test_independence_can_be_stated_but_not_for_a_quotation(site):
     assert not site.labels[quoted].independent
 
 
+def test_a_swayed_choice_between_independent_labels_is_swayed(site):
+    chosen, confirmed = site.exam("A", seen=SEEN), site.exam("B", seen=SEEN)
+    for accession, text in (("A", "Mild steatosis."), ("A", "Severe steatosis."), ("B", "Mild steatosis.")):
+        site.report(accession, text, SEEN - 5)
+    for exam in (chosen, confirmed):
+        site.write(store.set_label, exam, 1, "me")
+    assert site.labels == {chosen: Label(1, independent=False), confirmed: Label(1)}
+
+
+def test_a_grade_typed_over_an_export_does_not_inherit_its_independence(site):
+    kept, edited = site.exam("A", seen=SEEN), site.exam("B", seen=SEEN)
+    site.file("A,1\nB,1", independent=True)
+    rows = site.read(label_rows)
+    rows[1] |= {"grade": "severe", "written_at": "2020-01-01"}
+    write_table(site.folder / "export.xlsx", EXPORT_COLUMNS, rows)
+    import_labels(site.database, site.settings, site.folder / "export.xlsx", "me", replace=True)
+    assert site.labels == {kept: Label(1), edited: Label(3, independent=False)}
+
+
+def test_an_unknown_status_never_turns_into_a_label(site):
+    exam, path = site.exam("A"), site.folder / "reports.txt"
+    path.write_text("RIS export\n\nAccession No.\tReport\tStatus\nA\tMild steatosis.\tOn hold\n", encoding="utf-16")
+    with pytest.raises(InputError, match="line 4, column status: 'On hold' is not"):
+        import_reports(site.database, site.settings, [path], "me")
+    site.report("A", "Mild steatosis.", status="Z")
+    assert (reread(site.database, site.settings), site.queue) == (0, [exam])
+
+
 def test_the_cohort_counts_independent_patients_with_a_liver_view(site):
     for accession, patient_id in ("A1", "B1", "C2", "D3", "E4"):
         last = site.exam(accession, patient_id, seen=SEEN if accession == "D" else None)
@@ -178,8 +209,8 @@ def test_the_cohort_counts_independent_patients_with_a_liver_view(site):
     site.file("A,2\nB,3\nC,3\nD,1\nE,0")
     known, new = site.read(cohort_counts)
     assert known["labelled"] == {"normal": 1, "mild": 1, "moderate": 1, "severe": 2}
-    assert (known["swayed"], known["needed"]) == (1, {"normal": 9, "mild": 9, "moderate_or_severe": 7})
-    assert set(new["needed"].values()) == {9}
+    assert (known["swayed"], known["needed"]) == (1, {"normal": 10, "mild": 10, "moderate_or_severe": 8})
+    assert set(new["needed"].values()) == {10}
 
 
 def test_erasure_finds_claims_by_exam_patient_and_accession(site):
@@ -226,7 +257,9 @@ def test_the_commands_import_review_and_export(site, config_file, tmp_path):
     (tmp_path / "008.txt").write_text("Possible mild steatosis.", encoding="utf-16")
     assert "1 with a grade, 1 for review" in labels("import-reports", tmp_path / "reports.csv", tmp_path / "008.txt")
     assert json.loads(labels("review", "--json"))["exam"] == doubtful
-    labels("set", doubtful, "mild", "--fat-percent", "12.5")
+    assert "not its accession" in CliRunner().invoke(app, ["set", f"00{clear}", "mild"]).output
+    assert "accession 008" in labels("set", doubtful, "mild", "--fat-percent", "12.5")
+    assert "Wrote 0 labels" in labels("export", tmp_path / "none.csv", "--since", "2100-01-01")
     expected = {clear: Label(3), doubtful: Label(1, 12.5, independent=False)}
     assert site.labels == expected
     assert [line.split()[3] for line in labels("list").splitlines()] == ["grade", "severe", "mild"]
