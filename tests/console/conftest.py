@@ -9,6 +9,7 @@ from liverd.config.settings import Settings
 from liverd.daemon.console import accounts
 from liverd.daemon.console.server import ConsoleServer
 from liverd.daemon.store.tables.core import audit
+from liverd.daemon.watch import cached
 from tests.support.environment import free_port
 
 
@@ -36,6 +37,8 @@ class Client(requests.Session):
 def start_console(settings, database, monkeypatch):
     """Call it with settings tables. The user ada exists, and is signed in unless `user` is False."""
     monkeypatch.setattr(accounts, "_COST", (16, 8, 1))
+    # On a slow machine, a figure could cost enough to be reused after the test has changed it.
+    monkeypatch.setattr(cached, "CHEAP_SECONDS", float("inf"))
     with ExitStack() as running:
 
         def start(console=None, user=True, executor=None, healthy=lambda: True, **tables):

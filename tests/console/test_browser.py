@@ -1,7 +1,15 @@
+from playwright.sync_api import expect
+
 from liverd.daemon.labels.store import labelled_exams
 from liverd.daemon.simulation.studies import simulated_exam
 from tests.console.stored import graded, receive
 from tests.support.browser import browser_page
+
+
+def follow(page, control):
+    """Nothing is read or clicked until the next page has loaded, style and all."""
+    with page.expect_event("load"):
+        control.click()
 
 
 def test_radiologist_labels_blind_then_sees_the_grade(start_console, settings, database):
@@ -17,33 +25,32 @@ def test_radiologist_labels_blind_then_sees_the_grade(start_console, settings, d
         page.goto(client.server.url + "/labels")
         page.get_by_label("User name").fill("ada")
         page.get_by_label("Password").fill(client.password)
-        page.get_by_role("button", name="Sign in").click()
+        follow(page, page.get_by_role("button", name="Sign in"))
 
-        page.get_by_role("link", name="SIMULATED, Newer").click()
+        follow(page, page.get_by_role("link", name="SIMULATED, Newer"))
         page.get_by_label("Moderate").check()
         assert "steatosis" not in page.inner_text("main")
-        page.get_by_role("button", name="Save and go to next").click()
-        page.wait_for_url(f"**/labels/{older}?done=next")
+        follow(page, page.get_by_role("button", name="Save and go to next"))
+        assert page.url.endswith(f"/labels/{older}?done=next")
 
-        page.get_by_role("link", name="Exams", exact=True).click()
+        follow(page, page.get_by_role("link", name="Exams", exact=True))
         page.get_by_label("Search words").fill("newer")
-        page.keyboard.press("Enter")
-        page.wait_for_url("**search=*")
-        page.get_by_role("link", name="SIMULATED").click()
-        page.get_by_role("button", name="Show the grade").click()
-        page.locator(".verdict", has_text="Mild steatosis").wait_for()
+        follow(page, page.get_by_role("button", name="Search"))
+        follow(page, page.get_by_role("link", name="SIMULATED"))
+        follow(page, page.get_by_role("button", name="Show the grade"))
+        assert page.inner_text(".verdict") == "Mild steatosis"
+        assert page.locator("img").count() == 4
         for picture in page.locator("img").all():
             picture.scroll_into_view_if_needed()
-            assert picture.evaluate("image => image.decode().then(() => image.naturalWidth)") == 320
+            expect(picture).to_have_js_property("naturalWidth", 320, timeout=180_000)
 
         page.set_viewport_size({"width": 400, "height": 800})
         for name in ("Overview", "Exams", "Labels", "Models", "Drift", "Audit"):
-            page.get_by_role("link", name=name, exact=True).click()
-            page.get_by_role("heading", name=name, exact=True).wait_for()
-            page.wait_for_load_state()
+            follow(page, page.get_by_role("link", name=name, exact=True))
+            assert page.inner_text("h1") == name
             assert page.evaluate("document.documentElement.scrollWidth") <= 400, name
-        page.get_by_role("button", name="Sign out").click()
-        page.wait_for_url("**/login")
+        follow(page, page.get_by_role("button", name="Sign out"))
+        assert page.url.endswith("/login")
 
     assert not complaints
     assert all(url.startswith(client.server.url) and "newer" not in url.lower() for url in requested)

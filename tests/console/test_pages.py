@@ -122,6 +122,14 @@ def test_shadow_grade_stays_hidden_until_asked_for(start_console, database, audi
     assert len(audit_rows("grade_shown")) == 1
 
 
+def test_a_pulled_exam_can_be_labelled_blind_outside_shadow_mode(start_console, database):
+    client = start_console()
+    with database.write() as connection:
+        exam_id = add_exam(connection, graded("mild"), origin="pulled")
+    assert "Graded, and hidden" in client.get(f"/exams/{exam_id}").text
+    assert not stored(database, exams)[0].grade_visible_at
+
+
 def test_showing_a_grade_marks_it_seen_and_a_refusal_does_not(start_console, database):
     client = start_console()
     with database.write() as connection:

@@ -1,7 +1,9 @@
 import random
-import threading
 import time
 from contextlib import closing
+from functools import partial
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,10 +11,12 @@ from benchmarks.alert_rates import coverage_alarm_at
 from liverd.daemon.labels.store import set_label
 from liverd.daemon.registry.promotion import promote
 from liverd.daemon.store import outbox
+from liverd.daemon.store.exams import release
 from liverd.daemon.store.overview import overview
 from liverd.daemon.store.tables.core import outbox as outbox_table
 from liverd.daemon.watch import cached
 from liverd.daemon.watch.alerts import alerts
+from liverd.daemon.watch.journal import AlertJournal
 from liverd.daemon.watch.observations import MAX_SCANNERS
 from liverd.daemon.watch.statistics import coverage_has_fallen
 from liverd.daemon.watch.watcher import Watcher
@@ -39,9 +43,9 @@ def raised(watcher, settings, database):
     return kinds
 
 
-def add_looks(connection, count, shift=0.0, days_ago=0.0, **columns):
-    draw = random.Random(count)
-    for _ in range(count):
+def add_looks(connection, exam_count, shift=0.0, days_ago=0.0, **columns):
+    draw = random.Random(exam_count)
+    for _ in range(exam_count):
         signature = (draw.gauss(shift, 1), *(draw.gauss(0, 1) for _ in range(5)))
         grading = graded("mild", signature=signature, novelty=draw.uniform(0.4, 0.9))
         add_exam(connection, grading, days_ago=days_ago, **columns)
@@ -138,17 +142,18 @@ def test_destination_alerts_only_after_failing_for_a_while(database, settings, r
     assert raised(configured) == {("exams_held", "")}
 
 
-def test_costly_figure_is_renewed_without_making_the_reader_wait(monkeypatch):
-    monkeypatch.setattr(cached, "CHEAP_SECONDS", -1)
-    monkeypatch.setattr(cached, "DUTY", 1e9)
-    may_finish, calls = threading.Event(), []
+def test_the_journal_hears_once_of_an_alert_and_of_its_end(database, watcher, caplog):
+    caplog.set_level("INFO", "liverd")
+    journal = AlertJournal(watcher)
+    for change in (partial(add_exam, state="held"), add_exam, partial(release, exam_id=1)):
+        with database.write() as connection:
+            change(connection)
+        journal.note_changes()
+    said = [record.message[:26] for record in caplog.records if record.name.endswith("journal")]
+    assert said == ["Alert exams_held: 1 exam h", "Alert exams_held has ended"]
 
-    def compute():
-        assert not calls or may_finish.wait(60)
-        calls.append(None)
-        return len(calls)
 
-    with closing(cached.Cached(compute)) as figure:
-        assert [figure.get() for _ in range(3)] == [1, 1, 1]
-        may_finish.set()
-        wait_for(lambda: figure.get() > 1)
+def test_a_costly_figure_is_reused_until_it_is_forgotten(monkeypatch):
+    monkeypatch.setattr(cached, "time", SimpleNamespace(monotonic=lambda: 0, thread_time=count().__next__))
+    figure = cached.Cached(count().__next__)
+    assert [figure.get(), figure.get(), figure.forget(), figure.get()] == [0, 0, None, 1]

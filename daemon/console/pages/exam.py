@@ -36,7 +36,7 @@ def exam_page(visit: SignedIn, exam_id: RowId) -> Response:
         exam = stored_exam(connection, exam_id)
         versions = exam_record.versions(connection, exam_id)
         is_unseen = exam.grade_visible_at is None and any(each.verdict.grading.probabilities for each in versions)
-        is_hidden = is_unseen and site.settings.reports.shadow
+        is_hidden = is_unseen and (site.settings.reports.shadow or exam.origin == "pulled")
         rivals = exam_record.rivals(connection, exam) if exam.state == "held" else []
         values = {
             "versions": [] if is_hidden else versions,
