@@ -50,7 +50,7 @@ def _add_trainer(kind: str, summary: str) -> None:
 
 
 _add_trainer("steatosis", "Steatosis from blood tests. The label is the column steatosis (0 or 1), or cap_db_m.")
-_add_trainer("fibrosis", "Fibrosis from blood tests. The label is the column fibrosis (0 or 1), or lsm_kpa.")
+_add_trainer("fibrosis", "Fibrosis from blood tests. The label is the column fibrosis (0 or 1), lsm_kpa, or stage.")
 _add_trainer("granulation", "Three fibrosis classes by granulation. The label is the column stage, or lsm_kpa.")
 
 

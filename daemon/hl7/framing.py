@@ -16,7 +16,7 @@ NOT_HL7 = "holds no HL7 message: no line begins with MSH and its delimiters. If 
 _CHUNK = 1 << 20
 _HEAD = 4096
 # The start byte is also a word processor's line break, so within a frame it counts only before a header.
-_UP_TO_RESTART = re.compile(rb".*\x0b(?=\s*(?:MSH|FHS|BHS))", re.DOTALL)
+_UP_TO_RESTART = re.compile(rb".*\x0b(?=[\r\n]{0,2}(?:MSH|FHS|BHS))", re.DOTALL)
 _MARK = rb"[!-/:-@\[-`{-~]"
 # MSH and its delimiters, which differ from each other, as they never would in a field that happens to hold "MSH".
 _HEADER = re.compile(rb"MSH(%b)(?!\1)(%b)(?!\1|\2)(%b)(?:(?!\1|\2|\3)%b){0,3}\1" % ((_MARK,) * 4))

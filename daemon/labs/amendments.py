@@ -100,12 +100,15 @@ def _earlier_slot(new: Observation, same_order: list[_Slot], same_analyte: list[
         slot for slot in same_order if slot.current.analyte == new.analyte and (amends or _continues(slot, new))
     ]
     if amends and not candidates:
-        candidates = [
-            slot
-            for slot in same_analyte
-            if not (slot.current.order_number and new.order_number) and (slot.current.day == new.day or not new.dated)
-        ]
+        candidates = [slot for slot in same_analyte if _is_same_specimen(slot.current, new)]
     return min(candidates, key=lambda slot: abs(slot.current.collected_at - new.collected_at), default=None)
+
+
+def _is_same_specimen(old: Observation, new: Observation) -> bool:
+    """Numbers can differ because one is the placer's. A cancellation under another is of a duplicate order."""
+    if old.order_number and new.order_number:
+        return new.dated and old.collected_at == new.collected_at and new.problem != NOT_OBTAINED
+    return old.day == new.day or not new.dated
 
 
 def _continues(slot: _Slot, new: Observation) -> bool:

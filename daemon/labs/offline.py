@@ -72,7 +72,10 @@ def score_files(
                 add_forecast(found, score.as_json())
         yield from summaries
     for table in tables:
-        yield from _table_summaries(table, settings, models)
+        for found in _table_summaries(table, settings, models):
+            if bundles.get("forecast"):
+                add_forecast(found, {"reason": "The forecast needs dated visits, which only HL7 input gives."})
+            yield found
 
 
 def _table(path: Path) -> PanelTable:

@@ -59,7 +59,9 @@ def panel_of(patient: Patient, labs: Labs, day: date | None = None, until: date 
         if apart < 0 and not analyte.body and (result.value is not None or result.bound):
             continue
         if problem:
-            panel.left_out.setdefault(result.analyte, f"The {analyte.label} of {result.day} is left out: {problem}.")
+            panel.left_out.setdefault(
+                result.analyte, f"The {analyte.label} result of {result.day} is left out: {problem}."
+            )
         else:
             panel.used[result.analyte] = result
         # An older value may stand in for a spoilt specimen, but not for a bound, which contradicts it.

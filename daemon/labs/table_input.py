@@ -18,9 +18,9 @@ _AGE = Analyte("age_y", "age", "years", 0, 120, (), {})
 _MEASURES = {"age_y": _AGE, **ANALYTES}
 _OTHER_AGES = ("age", "age_years", "age_yrs")
 _UNIT_IN_NAME = re.compile(r"_([a-z0-9]+_(l|dl|ml|kg|g|m2)|[a-z]+)$")
-_UNKNOWN = dict.fromkeys(("", "u", "unknown", "unk"), nan)
-_YES = ("1", "1.0", "1,0", "yes", "y", "true", "t", "ja", "wahr")
-_NO = ("0", "0.0", "0,0", "no", "n", "false", "f", "nein", "falsch")
+_UNKNOWN = dict.fromkeys(("u", "unknown", "unk"), nan)
+_YES = ("1", "yes", "y", "true", "t", "ja", "wahr")
+_NO = ("0", "no", "n", "false", "f", "nein", "falsch")
 _YES_NO = _UNKNOWN | dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
 _FEMALE = (
     _UNKNOWN
@@ -150,16 +150,17 @@ def _read_flags(table: Table, columns: dict[str, np.ndarray]) -> None:
     for name, spellings in _FLAGS.items():
         if column := table.first_of(*spellings):
             words = _YES_NO | {"borderline": 0.0, "type 1": 1.0, "type 2": 1.0} if name == "diabetes" else _YES_NO
-            columns[name] = _coded(table, column, words, "is not yes or no.")
+            columns[name] = coded(table, column, words, "is not yes or no.")
     if column := table.first_of(*_SEX_COLUMNS):
-        columns["female"] = _coded(table, column, _FEMALE, "is not F or M.")
+        columns["female"] = coded(table, column, _FEMALE, "is not F or M.")
     if column := table.first_of(*_FLAGS["diabetes"]):
         borderline = np.array([word.lower() == "borderline" for word in table.text(column)])
         columns["prediabetes"] = np.where(borderline, 1.0, columns.get("prediabetes", nan))
 
 
-def _coded(table: Table, column: str, codes: Mapping[str, float], problem: str) -> np.ndarray:
-    words = [word.lower() for word in table.text(column)]
+def coded(table: Table, column: str, codes: Mapping[str, float], problem: str) -> np.ndarray:
+    """NaN for an empty cell. A spreadsheet may write 1 as 1.0."""
+    words, codes = [re.sub(r"(?<=\d)[.,]0+$", "", word.lower()) for word in table.text(column)], {"": nan, **codes}
     for row, word in enumerate(words):
         if word not in codes:
             raise table.error(row, column, problem)

@@ -1,6 +1,5 @@
 """Trains the lab models from a table: finds its labels, and hands columns to the models."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from liverd.daemon.labs.table_input import PanelTable, read_panels
+from liverd.daemon.labs.table_input import coded, read_panels
 from liverd.daemon.tabular import Table
 from liverd.models.bundle import Bundle, check_bundle_target
 from liverd.models.errors import InputError
@@ -40,8 +39,13 @@ _GRADES = ("steatosis", "fatty", "mild", "moderate", "severe", "moderate_or_seve
 def train_from_table(kind: str, path: Path, out: Path, source: Source, warn: Warn) -> Bundle:
     """A steatosis, fibrosis or granulation bundle."""
     check_bundle_target(out)
-    panels = _read(path, warn)
+    panels = read_panels(path, _EXPECTED)
+    for warning in panels.warnings:
+        warn(warning)
     table, patients = panels.table, np.array(panels.patient_ids)
+    if kind == "fibrosis" and table.first_of(*_STAGES) and not table.first_of(*_LABELS[kind], STIFFNESS):
+        warn(f"{path} has biopsy stages, so the three-class granulation model is trained.")
+        kind = "granulation"
     if kind == "granulation":
         from liverd.models.labs.granulation import training
 
@@ -55,18 +59,11 @@ def train_from_table(kind: str, path: Path, out: Path, source: Source, warn: War
     return train_risk(kind, panels.columns, _outcome(kind, table), patients, source, out)
 
 
-def _read(path: Path, warn: Warn) -> PanelTable:
-    panels = read_panels(path, _EXPECTED)
-    for warning in panels.warnings:
-        warn(warning)
-    return panels
-
-
 def _outcome(kind: str, table: Table) -> outcomes.Outcome:
     if column := table.first_of(*_LABELS[kind]):
         words = dict.fromkeys(_GRADES if kind == "steatosis" else ("fibrosis", "raised_stiffness"), 1.0)
         words |= dict.fromkeys(_PRESENT, 1.0) | dict.fromkeys(_ABSENT, 0.0)
-        return outcomes.from_label(kind, _coded(table, column, words, "is not 0 or 1, or yes or no."))
+        return outcomes.from_label(kind, coded(table, column, words, "is not 0 or 1, or yes or no."))
     reading = CAP if kind == "steatosis" else STIFFNESS
     if reading not in table:
         raise table.lacks(f"{kind} (0 or 1) or {reading}")
@@ -75,15 +72,7 @@ def _outcome(kind: str, table: Table) -> outcomes.Outcome:
 
 def _stages(table: Table, column: str) -> np.ndarray:
     stages = {f"{prefix}{stage}": float(stage) for prefix in ("", "f") for stage in range(5)}
-    return _coded(table, column, stages | {"f0-1": 1, "f2-3": 3}, "is not a stage from 0 to 4, or F0 to F4.")
-
-
-def _coded(table: Table, column: str, codes: dict[str, float], problem: str) -> np.ndarray:
-    words, codes = [re.sub(r"(?<=\d)[.,]0+$", "", word.lower()) for word in table.text(column)], codes | {"": nan}
-    for row, word in enumerate(words):
-        if word not in codes:
-            raise table.error(row, column, problem)
-    return np.array([codes[word] for word in words])
+    return coded(table, column, stages | {"f0-1": 1, "f2-3": 3}, "is not a stage from 0 to 4, or F0 to F4.")
 
 
 def _reading(table: Table, column: str) -> np.ndarray:

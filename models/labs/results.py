@@ -9,10 +9,6 @@ class Driver(NamedTuple):
     input: str
     effect: float
 
-    @property
-    def direction(self) -> str:
-        return "raises" if self.effect > 0 else "lowers"
-
 
 class Score(NamedTuple):
     """One patient's score. A withheld one has `value` None and a `reason`."""

@@ -43,10 +43,16 @@ def test_statuses(steps, expected):
     assert alt_after(*steps) == expected
 
 
-@pytest.mark.parametrize("fields", [{"at": ""}, {"at": "20260309"}, {"order": ""}, {"order": "", "at": ""}])
+@pytest.mark.parametrize(
+    "fields", [{"at": ""}, {"at": "20260309"}, {"order": ""}, {"order": "", "at": ""}, {"order": "F2"}]
+)
 def test_an_amendment_finds_its_result_without_the_same_time_or_order(fields):
     assert only(panel(alt=450), oru(header=later(15), status="C", alt=45, **fields))["values"]["alt_u_l"] == 45
     assert "alt_u_l" not in only(panel(), oru(header=later(15), status="W", alt="", **fields))["values"]
+
+
+def test_a_cancelled_duplicate_order_leaves_the_result_alone():
+    assert only(panel(), oru(header=later(15), order="F2", status="X", alt=""))["values"]["alt_u_l"] == 45
 
 
 def test_the_report_time_orders_corrections_but_cannot_save_a_withdrawn_result():

@@ -83,7 +83,7 @@ def test_diabetes_and_impaired_fasting_glucose(change, hsi, nfs):
 
 def test_low_platelets_drive_fib4():
     driver = indices(platelets_1e9_l=50)["fib4"].drivers[0]
-    assert (driver.input, driver.direction) == ("platelets_1e9_l", "raises")
+    assert driver.input == "platelets_1e9_l" and driver.effect > 0
 
 
 @given(st.lists(st.sets(st.sampled_from(sorted(WORKED))), min_size=1, max_size=4), st.floats(0.3, 4))

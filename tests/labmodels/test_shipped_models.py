@@ -29,7 +29,7 @@ def test_plain_cases_come_out_plainly():
     assert score(WORKED)["steatosis_probability"].prediction_set == ("steatosis",)
     cirrhotic = score(SMALLEST | {"ast_u_l": 120, "platelets_1e9_l": 60, "albumin_g_dl": 2.6})["fibrosis_probability"]
     assert cirrhotic.prediction_set == ("raised_stiffness",)
-    assert ("platelets_1e9_l", "raises") in [(driver.input, driver.direction) for driver in cirrhotic.drivers]
+    assert dict(cirrhotic.drivers)["platelets_1e9_l"] > 0
 
 
 def test_a_set_always_holds_the_likelier_class():

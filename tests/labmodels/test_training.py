@@ -82,3 +82,10 @@ def test_thinned_panels_keep_the_minimum_and_reach_every_stratum():
     known = thinned(np.ones((3000, len(INPUTS)), dtype=bool), INPUTS, np.random.default_rng(0), variety=300)
     assert enough(known, INPUTS).all()
     assert len(set(strata(known, INPUTS))) == len(STRATA)
+
+
+def test_biopsy_stages_train_the_granulation_model(tmp_path):
+    columns, severity = cohort(60, seed=7)
+    table = save(tmp_path / "t.csv", columns | {"stage": 2 * np.digitize(severity, np.quantile(severity, [0.3, 0.7]))})
+    assert "biopsy stages" in train("fibrosis", "--table", table, "--out", tmp_path / "bundle")
+    assert read_bundle(tmp_path / "bundle", "granulation").manifest.settings["classes"] == ["F0-1", "F2-3", "F4"]
