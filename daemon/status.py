@@ -46,6 +46,8 @@ def status_lines(status: dict[str, Any]) -> Iterator[str]:
     for scanner in status["cohort"]:
         yield f"Scanner {scanner['scanner']!r}"
         yield f"  Labelled exams: {_counts(scanner['labelled'])}"
+        if scanner["swayed"]:
+            yield f"  {scanner['swayed']} of them don't count, as liverd's grade may have been seen first."
         needed = scanner["needed"]
         yield (
             f"  More patients needed: {_counts(needed)}" if any(needed.values()) else "  There are enough to train on."

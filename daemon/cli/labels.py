@@ -59,6 +59,8 @@ def _summarise(what: str, imported: "Imported", database: "Database") -> None:
     if more := imported.problems[_PROBLEMS_SHOWN:]:
         typer.echo(f"... and {len(more)} more. See `liverd labels list --waiting`.", err=True)
     typer.echo(f"{what}: {', '.join(f'{count} {name}' for name, count in imported.counts.items() if count)}.")
+    if imported.counts["waiting for an exam"]:
+        typer.echo("Those that wait are kept, and count once their exam is forwarded or pulled.")
     with database.read() as connection:
         labels, doubtful = store.labelled_exams(connection), store.review_count(connection)
     typer.echo(f"Labelled exams: {len(labels)}.")
@@ -124,17 +126,20 @@ def export(
 ) -> None:
     """Write the labels as a file that `import`, `replay` and `train` read."""
     from liverd.daemon.labels.listing import EXPORT_COLUMNS, label_rows
+    from liverd.daemon.labels.store import waiting_claims
     from liverd.daemon.store import audit
     from liverd.daemon.tabular import write_table
 
     with open_site(config) as (_, database):
         with database.read() as connection:
-            rows = label_rows(connection)
+            rows, waiting = label_rows(connection), len(waiting_claims(connection))
         rows = [row for row in rows if not since or (row["study_date"] or "") >= since.date().isoformat()]
         write_table(file, EXPORT_COLUMNS, rows)
         with database.write() as connection:
             audit.record(connection, audit.shell_user(), "export_labels", f"{len(rows)} labels")
     typer.echo(f"Wrote {len(rows)} labels to {file}.")
+    if waiting:
+        typer.echo(f"Left out, as no stored exam answers to them: {waiting}. See `liverd labels list --waiting`.")
 
 
 @app.command()

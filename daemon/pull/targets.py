@@ -4,7 +4,6 @@ import errno
 import fcntl
 import hashlib
 import os
-import secrets
 import shutil
 import time
 from pathlib import Path
@@ -15,8 +14,8 @@ from liverd.config.settings import Settings
 from liverd.daemon.dicom.header import Header
 from liverd.daemon.labels.ledger import bind_waiting
 from liverd.daemon.store.database import Database, upsert
-from liverd.daemon.store.intake import MEGABYTE, Intake, Origin, Outcome
-from liverd.daemon.store.spool import SpoolFile
+from liverd.daemon.store.intake import Intake, Origin, Outcome
+from liverd.daemon.store.spool import Spool, SpoolFile
 from liverd.daemon.store.tables.core import exams, pull_requests
 from liverd.models.errors import InputError
 
@@ -113,12 +112,7 @@ class _FolderIntake(Intake):
     """Takes images as the daemon does, from the listener too, but has no database."""
 
     def __init__(self, settings: Settings, target: FolderTarget) -> None:
-        self._settings, self._target = settings, target
-
-    def begin(self, file_header: bytes) -> SpoolFile:
-        if shutil.disk_usage(self._target.scratch).free < self._settings.limits.min_free_megabytes * MEGABYTE:
-            raise OSError(errno.ENOSPC, "Free space is below limits.min_free_megabytes")
-        return SpoolFile(self._target.scratch / f".{secrets.token_hex(16)}", file_header)
+        self._settings, self._target, self._spool = settings, target, Spool(target.scratch)
 
     def admit(self, file: SpoolFile, origin: Origin, header: Header) -> Outcome:
         try:
