@@ -60,6 +60,48 @@ def test_overlays_leave_the_crop_and_the_tissue_as_they_were(style, seed):
     assert abs(found.pixels[found.mask].mean() - plain.pixels[plain.mask].mean()) < 1
 
 
+@pytest.mark.parametrize("widening", [0.85, 1.2])
+@pytest.mark.parametrize("shape", ["sector", "convex"])
+def test_a_stretched_screen_gives_the_same_fan(shape, widening):
+    plain, found = cleaned(screen(shape)), cleaned(cv2.resize(screen(shape), None, fx=widening, fy=1))
+    assert found.pixels.shape == pytest.approx(plain.pixels.shape, abs=8)
+    assert found.apex == pytest.approx(plain.apex, abs=8)
+    assert np.ptp(found.outline, axis=0)[0] == pytest.approx(widening * plain.pixels.shape[1], abs=8)
+
+
+def test_a_grey_bar_over_the_corner_is_not_part_of_the_fan():
+    grey, (rows, columns) = screen("sector"), np.nonzero(fan_mask("sector"))
+    x, y = columns.min(), rows[columns.argmin()]
+    grey[y - 60 : y + 120, x - 6 : x + 12] = np.linspace(255, 0, 180)[:, None]
+    frame = cleaned(grey)
+    assert overlap(frame, fan_mask("sector")) > 0.965
+    assert on_screen(frame)[y - 10 : y + 10, : x + 12].max() < 140
+
+
+def test_the_fan_is_found_on_a_shaded_background():
+    shaded = np.where(fan_mask("sector"), screen("sector"), np.linspace(10, 45, 480)[:, None]).astype(np.uint8)
+    assert overlap(cleaned(shaded), fan_mask("sector")) > 0.965
+
+
+@pytest.mark.parametrize("backing", [(0, 0, 0), (20, 30, 90)])
+def test_the_box_of_a_measurement_is_filled_and_is_not_flow(backing):
+    boxed = cv2.rectangle(rgb(screen()), (240, 280), (390, 322), backing, -1)
+    cv2.putText(boxed, "D 4.21 cm", (244, 300), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (255, 255, 255))
+    assert on_screen(cleaned(boxed))[280:322, 240:390].mean() == pytest.approx(90, abs=6)
+
+
+def test_a_banner_that_the_fan_shows_through_is_not_flow():
+    pixels = rgb(screen("sector")[22:])
+    pixels[:44] = pixels[:44] * 0.4 + (10, 30, 80)
+    assert isinstance(cleaned(pixels), CleanFrame)
+
+
+def test_harsh_speckle_is_not_taken_for_writing():
+    harsh = cv2.add(screen(), np.random.default_rng(0).normal(0, 35, (480, 640)), dtype=cv2.CV_8U) * fan_mask()
+    frame = cleaned(harsh)
+    assert np.mean((on_screen(frame) != harsh)[on_screen(frame, "mask")]) < 0.02
+
+
 def test_plain_tissue_is_untouched():
     frame = cleaned(screen())
     assert np.array_equal(on_screen(frame), screen() * on_screen(frame, "mask"))

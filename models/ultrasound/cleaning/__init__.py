@@ -3,11 +3,12 @@
 import cv2
 import numpy as np
 
-from liverd.models.ultrasound.cleaning.colour import coloured_pixels, shows_flow
+from liverd.models.ultrasound.cleaning.colour import coloured_pixels, label_plates, shows_flow
 from liverd.models.ultrasound.cleaning.fan import fit_fan
 from liverd.models.ultrasound.cleaning.layout import declared_layout, is_empty, tissue_region, visible_layout
-from liverd.models.ultrasound.cleaning.markers import dim_tip, fill_markers, find_markers
+from liverd.models.ultrasound.cleaning.markers import dim_tip, fill_markers, find_markers, mark_panel
 from liverd.models.ultrasound.cleaning.screen import find_echoes
+from liverd.models.ultrasound.cleaning.stretch import fit_stretched, widened
 from liverd.models.ultrasound.frames import CleanFrame, Frame
 from liverd.models.ultrasound.results import SetAside
 
@@ -22,7 +23,9 @@ def clean_frame(frame: Frame) -> CleanFrame | SetAside:
     echoes = find_echoes(screen, tissue_region(frame.regions))
     if not echoes.patches:
         return SetAside.EMPTY
-    fan = fit_fan(screen, echoes)
+    fan, stretch = fit_fan(screen, echoes), 1.0
+    if squared := fit_stretched(screen, echoes, fan):
+        fan, stretch = squared
     outline = np.clip(fan.outline, 0, np.array(screen.shape[::-1]) - 1).round(2)
     (left, top), (right, bottom) = np.ceil(outline.min(axis=0)).astype(int), outline.max(axis=0).astype(int) + 1
     box = np.s_[top:bottom, left:right]
@@ -36,18 +39,26 @@ def clean_frame(frame: Frame) -> CleanFrame | SetAside:
     coloured = coloured_pixels(frame.pixels[box], grey, mask) if frame.pixels.ndim == 3 else None
     if coloured is not None:
         coloured[hidden] = 0
-    if coloured is not None and shows_flow(frame.pixels[box], coloured, grey, mask):
-        return SetAside.DOPPLER
+        plates = label_plates(coloured, grey, mask)
+        if shows_flow(frame.pixels[box], coloured & ~plates, grey, mask):
+            return SetAside.DOPPLER
+        coloured |= plates
     if reason := visible_layout(screen, echoes, fan):
         return reason
 
     apex = (float(fan.apex[0] - left), float(fan.apex[1] - top))
     markers = find_markers(grey, mask, apex, coloured)
     markers[hidden] = 255
+    for x, y, width, rows in echoes.panels:
+        mark_panel(markers, mask, (x - left, y - top, width, rows), echoes.step)
     pixels = grey & mask
     fill_markers(pixels, markers, mask, apex)
     if fan.hidden_above > top:
         dim_tip(pixels, fan.hidden_above - top)
     if is_empty(pixels, mask):
         return SetAside.EMPTY
+    if stretch != 1:
+        # Only now, because resampling would blur the markers.
+        mask = widened(mask, stretch) // 255 * 255
+        pixels, apex = widened(pixels, stretch) & mask, ((apex[0] + 0.5) * stretch - 0.5, apex[1])
     return CleanFrame(pixels, mask > 0, tuple((x, y) for x, y in outline.tolist()), apex)

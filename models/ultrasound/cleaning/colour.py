@@ -40,12 +40,28 @@ def _tint(colours: np.ndarray, levels: np.ndarray) -> list[np.ndarray]:
     return [np.clip(ramp + np.interp(ramp, centres, shift), 0, 255).astype(np.uint8) for shift in shifts.T]
 
 
+def label_plates(coloured: np.ndarray, grey: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Low boxes of one colour with writing on them."""
+    plates = np.zeros_like(coloured)
+    for outline in cv2.findContours(coloured, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        left, top, width, rows = cv2.boundingRect(outline)
+        if 10 <= rows <= min(width / 1.5, len(grey) / 7):
+            box = np.s_[top : top + rows, left : left + width]
+            levels = grey[box][mask[box] > 0]
+            apart = np.abs(levels - np.median(levels))
+            backing = (apart <= 8) & (coloured[box][mask[box] > 0] > 0)
+            if backing.mean() > 0.5 and np.mean(apart > 80) > 0.02:
+                plates[box] = mask[box]
+    return plates
+
+
 def shows_flow(rgb: np.ndarray, coloured: np.ndarray, grey: np.ndarray, mask: np.ndarray) -> bool:
+    # Colour near the top is the probe's orientation mark, or a banner that the fan shows through.
+    coloured = coloured.copy()
+    coloured[: len(coloured) // 8] = 0
     area, total = cv2.countNonZero(mask), cv2.countNonZero(coloured)
     if total < _VESSEL.size:
         return False
-    # The probe's orientation mark is a coloured spot near the top.
-    below_mark = len(coloured) // 14
     left, top, width, rows = cv2.boundingRect(coloured)
     box = np.s_[max(0, top - 3) : top + rows + 3, max(0, left - 3) : left + width + 3]
     rgb, coloured = rgb[box], coloured[box]
@@ -54,11 +70,10 @@ def shows_flow(rgb: np.ndarray, coloured: np.ndarray, grey: np.ndarray, mask: np
     solid = cv2.countNonZero(cv2.morphologyEx(unsmeared, cv2.MORPH_OPEN, wider_than_a_stroke))
     # Bold letters fill in here and there, but stay mostly strokes.
     patches = solid > _SOLID_SHARE * area and (solid > 0.25 * total or solid > 0.02 * area)
-    deep = np.s_[max(0, below_mark - top) :]
     return (
         patches
         or total > _TOTAL_SHARE * area
-        or _has_vessel(rgb[deep], unsmeared[deep])
+        or _has_vessel(rgb, unsmeared)
         or _has_flow_box(coloured, unsmeared, area)
     )
 

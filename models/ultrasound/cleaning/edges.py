@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-_SEGMENTS, _RAYS = 16, 12
+_SEGMENTS, _RAYS, _RAYS_KEPT = 16, 12, 8
 _ALONG = np.linspace(0, 1, _SEGMENTS * _RAYS, dtype=np.float32)[:, None]
 _CENTRES = _ALONG.reshape(_SEGMENTS, _RAYS).mean(axis=1).astype(float)
 _PAIRS = np.triu_indices(_SEGMENTS, 4)
@@ -48,7 +48,9 @@ def _edge_offsets(grey: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     rays = cv2.remap(
         grey, x.astype(np.float32), y.astype(np.float32), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
     )
-    steps = np.diff(rays.reshape(_SEGMENTS, _RAYS, -1).sum(axis=1, dtype=np.int32), axis=1) / _RAYS
+    # The brightest rays may run along the ticks of a ruler.
+    dimmer = np.sort(rays.reshape(_SEGMENTS, _RAYS, -1), axis=1)[:, :_RAYS_KEPT]
+    steps = np.diff(dimmer.sum(axis=1, dtype=np.int32), axis=1) / _RAYS_KEPT
     steps = np.maximum(steps * np.sign(steps.sum()), 0)
     peaks = steps[:, 1:-1].argmax(axis=1) + 1
     before, peak, after = steps[np.arange(_SEGMENTS), peaks + np.array([[-1], [0], [1]])]

@@ -169,9 +169,11 @@ def _covered_tip(points: np.ndarray, apex: np.ndarray, angles: tuple[float, floa
 def _far_radius(radii: np.ndarray, opening: float, step: int) -> tuple[float, bool]:
     """The depth at which the fan ends, and whether a good part of the outline follows that arc."""
     counts = np.convolve(np.bincount((radii / step).astype(int)), np.ones(3), "same")
-    counts[: int(0.8 * len(counts))] = 0
+    counts[: int((0.7 * radii.max() + 0.3 * radii.min()) / step)] = 0
     peak = int(counts.argmax())
-    if counts[peak] > 0.35 * opening * peak and np.sum(radii > (peak + 4) * step) < 0.5 * counts[peak]:
+    support, beyond = counts[peak] / max(opening * peak, 1), np.sum(radii > (peak + 4) * step)
+    # What hangs from an arc that is mostly there is a body mark or a label.
+    if support > 0.6 or (support > 0.35 and beyond < 0.5 * counts[peak]):
         return float(radii[np.abs(radii / step - peak - 0.5) <= 1.5].mean()), True
     return float(np.sort(radii)[-1 - len(radii) // 50]), False
 

@@ -7,15 +7,16 @@ They also repeat one exact grey level, which speckle does not.
 import cv2
 import numpy as np
 
-_SQUARE = np.ones((3, 3), np.uint8)
+_SQUARE, _PAIR = np.ones((3, 3), np.uint8), np.ones((2, 2), np.uint8)
 # Grey levels by which a pixel stands out from its surroundings.
 _STANDS_OUT, _PART_OF_STROKE, _ABRUPT, _UNMISTAKABLE = 28, 34, 64, 110
-_FRINGE = 45
+_FRINGE, _SHARP_RIM, _USUAL_SPECKLE = 45, 22, 20
 _FAT_TO_MUSCLE = 0.7
 _NEARLY_BLACK, _MIN_BACKING = 12, 150
 _FOLLOW = 9
+_LETTER = 12
 _MAX_STROKES = 200
-_MAX_FILLED_SHARE = 0.025
+_MAX_FILLED_SHARE, _MAX_BOX_SHARE = 0.025, 0.05
 _DONOR_DISTANCES = (5, -5, 9, -9, 14, -14, 21, -21, 32, -32, 48, -48, 72, -72)
 
 
@@ -25,16 +26,33 @@ def find_markers(
     surroundings = cv2.blur(grey, (15, 15))
     inner = cv2.erode(mask, _SQUARE, iterations=2, borderValue=(0,))
     contrast = cv2.bitwise_and(cv2.absdiff(grey, surroundings), inner)
-    unusual = np.flatnonzero(contrast > _STANDS_OUT)
+    roughness = _roughness(contrast, inner)
+    unusual = np.flatnonzero(contrast > round(_STANDS_OUT * roughness))
     markers = np.zeros_like(grey) if coloured is None else coloured.copy()
-    _mark_abrupt_strokes(markers, grey, cv2.subtract(grey, surroundings), unusual, apex)
-    _mark_single_level_strokes(markers, grey, mask, unusual)
+    _mark_abrupt_strokes(markers, grey, cv2.subtract(grey, surroundings), unusual, apex, roughness)
+    _mark_single_level_strokes(markers, grey, mask, unusual, _SHARP_RIM * roughness**2)
     if cv2.countNonZero(markers):
         # Outlines, shadows and the softened edges of letters.
         close = unusual[cv2.dilate(markers, _SQUARE, iterations=3).ravel()[unusual] > 0]
-        markers.ravel()[close[contrast.ravel()[close] > _FRINGE]] = 255
+        markers.ravel()[close[contrast.ravel()[close] > _FRINGE * roughness]] = 255
         _mark_backing(markers, grey, mask)
     return markers
+
+
+def _roughness(contrast: np.ndarray, inner: np.ndarray) -> float:
+    """How much more a stroke must stand out, where high gain or edge enhancement makes the speckle itself harsh."""
+    speckle = np.sort(contrast[::5, ::5][inner[::5, ::5] > 0], kind="stable")
+    return max(1.0, int(speckle[len(speckle) * 3 // 4]) / _USUAL_SPECKLE) if len(speckle) else 1.0
+
+
+def mark_panel(markers: np.ndarray, mask: np.ndarray, box: tuple[int, int, int, int], slack: int) -> None:
+    """The part of a grey bar or a body mark that reaches into the fan. A box wholly inside may be a saturated echo."""
+    left, top, width, rows = box
+    inside = np.s_[
+        max(0, top - slack) : max(0, top + rows + slack), max(0, left - slack) : max(0, left + width + slack)
+    ]
+    if mask[inside].size and cv2.countNonZero(mask[inside]) < width * rows:
+        markers[inside] = mask[inside]
 
 
 def _mark_backing(markers: np.ndarray, grey: np.ndarray, mask: np.ndarray) -> None:
@@ -61,9 +79,14 @@ def _across_the_beam(x: np.ndarray, y: np.ndarray, apex: tuple[float, float]) ->
 
 
 def _mark_abrupt_strokes(
-    markers: np.ndarray, grey: np.ndarray, height: np.ndarray, unusual: np.ndarray, apex: tuple[float, float]
+    markers: np.ndarray,
+    grey: np.ndarray,
+    height: np.ndarray,
+    unusual: np.ndarray,
+    apex: tuple[float, float],
+    roughness: float,
 ) -> None:
-    high = unusual[height.ravel()[unusual] >= _ABRUPT]
+    high = unusual[height.ravel()[unusual] >= _ABRUPT * roughness]
     # OpenCV samples fewer than 2 ** 15 rows at a time.
     high = high[:: len(high) // 30_000 + 1]
     if not len(high):
@@ -77,6 +100,7 @@ def _mark_abrupt_strokes(
     ]
     levels = grey.ravel()[high].astype(int)
     drops = levels - cv2.remap(grey, probes[0], probes[1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE).T
+    drops = drops / roughness
     edge, thin, hairline = drops[:2].max(axis=0), drops[2:4].min(axis=0), drops[4:].min(axis=0)
     drawn = (np.minimum(edge, thin) >= _ABRUPT) | (np.maximum(edge, hairline) >= _UNMISTAKABLE)
     seeds = high[drawn]
@@ -88,11 +112,13 @@ def _mark_abrupt_strokes(
     left, top, width, rows = cv2.boundingRect(floor)
     box = np.s_[max(0, top - _FOLLOW) : top + rows + _FOLLOW, max(0, left - _FOLLOW) : left + width + _FOLLOW]
     floor = cv2.dilate(floor[box], _SQUARE, iterations=_FOLLOW)
-    markers[box][(floor > 0) & (grey[box] >= floor) & (height[box] > _PART_OF_STROKE)] = 255
+    markers[box][(floor > 0) & (grey[box] >= floor) & (height[box] > _PART_OF_STROKE * roughness)] = 255
     markers.ravel()[seeds] = 255
 
 
-def _mark_single_level_strokes(markers: np.ndarray, grey: np.ndarray, mask: np.ndarray, unusual: np.ndarray) -> None:
+def _mark_single_level_strokes(
+    markers: np.ndarray, grey: np.ndarray, mask: np.ndarray, unusual: np.ndarray, rim: float
+) -> None:
     levels, columns = grey.ravel(), grey.shape[1]
     own = levels[unusual]
     in_a_run = np.zeros(len(unusual), bool)
@@ -104,30 +130,38 @@ def _mark_single_level_strokes(markers: np.ndarray, grey: np.ndarray, mask: np.n
         if counts[level] <= 10 + 5 * np.sort(counts[max(0, level - 12) : level + 13])[-4]:
             continue
         drawn = (grey == int(level)) * mask
-        waiting = runs[(own == level) & (markers.ravel()[runs] == 0)]
+        # Letters on tissue nearly as bright as they are don't stand out, but have the same ink.
+        waiting = np.union1d(runs[own == level], np.flatnonzero(cv2.erode(drawn, _PAIR) > 0))
+        waiting = waiting[markers.ravel()[waiting] == 0]
         for _ in range(_MAX_STROKES):
             if not len(waiting):
                 break
-            _mark_if_stroke(markers, grey, mask, drawn, (int(waiting[0] % columns), int(waiting[0] // columns)))
+            _mark_if_stroke(markers, grey, mask, drawn, (int(waiting[0] % columns), int(waiting[0] // columns)), rim)
             waiting = waiting[drawn.ravel()[waiting] == 255]
 
 
 def _mark_if_stroke(
-    markers: np.ndarray, grey: np.ndarray, mask: np.ndarray, drawn: np.ndarray, seed: tuple[int, int]
+    markers: np.ndarray, grey: np.ndarray, mask: np.ndarray, drawn: np.ndarray, seed: tuple[int, int], rim: float
 ) -> None:
     area, _, _, (left, top, width, rows) = cv2.floodFill(drawn, None, seed, (2,), flags=8)
     box = np.s_[max(0, top - 3) : top + rows + 3, max(0, left - 3) : left + width + 3]
     stroke = drawn[box] == 2
     drawn[box][stroke] = 1
-    # Filling a large blank would invent tissue.
-    if not 6 <= area <= _MAX_FILLED_SHARE * grey.size:
+    # Filling a large blank would invent tissue, unless it is the square box of a measurement.
+    square = area > 0.85 * cv2.countNonZero(mask[top : top + rows, left : left + width])
+    if not 6 <= area <= (_MAX_BOX_SHARE if square else _MAX_FILLED_SHARE) * grey.size:
         return
     # A saturated echo also has one level, but it fades over a few pixels.
     distance = cv2.distanceTransform((~stroke).astype(np.uint8), cv2.DIST_C, 3)
     level = int(grey[seed[1], seed[0]])
     rings = [grey[box][(distance == ring) & (mask[box] > 0)].astype(int) for ring in (1, 3)]
-    near, far = (np.abs(level - ring).sum() / max(1, len(ring)) for ring in rings)
-    if near > 0.66 * far and near > 22:
+    if not all(map(len, rings)):
+        return
+    near, far = (np.abs(level - ring) for ring in rings)
+    abrupt = near.mean() > max(rim, 0.66 * far.mean())
+    # Smoothed letters have a rim of blended pixels, but part of it is already plain tissue.
+    smoothed = area >= _LETTER and np.mean(level - rings[0] > max(rim, 0.75 * np.median(far))) > 0.25
+    if abrupt or smoothed:
         markers[box][stroke] = 255
 
 
@@ -136,7 +170,8 @@ def fill_markers(pixels: np.ndarray, markers: np.ndarray, mask: np.ndarray, apex
 
     A smooth patch would itself be a mark to a model that reads texture.
     """
-    holes = cv2.dilate(markers, _SQUARE) & mask
+    # The gaps between letters hold their blur and the middle of bold strokes, not tissue.
+    holes = cv2.erode(cv2.dilate(markers, _SQUARE, iterations=2), _SQUARE) & mask
     rows, columns = pixels.shape
     y, x = np.divmod(np.flatnonzero(holes > 0), columns)
     if not len(y):

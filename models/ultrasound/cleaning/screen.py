@@ -1,5 +1,6 @@
 """Telling echoes from the rest of the screen, on a coarse grid."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -12,6 +13,7 @@ _SQUARE = np.ones((3, 3), np.uint8)
 _THICKER_THAN_TEXT = np.ones((5, 5), np.uint8)
 # JPEG rings around an edge in proportion to its height.
 _RINGING = 0.12
+_PANEL_CELLS, _PANEL_LEVEL = 8, 80
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Echoes:
 
     patches: list[np.ndarray]
     step: int
+    # Grey bars and other evenly painted shapes, as left, top, width and height in pixels.
+    panels: list[tuple[int, ...]]
 
     def filled(self, count: int = 1) -> np.ndarray:
         chosen = self.patches[:count]
@@ -38,9 +42,14 @@ def find_echoes(grey: np.ndarray, declared: Region | None) -> Echoes:
             break
         lit &= cv2.morphologyEx(_differs(cells, *background), cv2.MORPH_CLOSE, _SQUARE)
         patches = _patches(lit)
+    panels = _panels(cells, lit)
+    for left, top, width, height in panels:
+        lit[top : top + height, left : left + width] = 0
+    if panels:
+        patches = _patches(lit)
     if patches and declared:
         patches = _inside(lit, patches, declared, step)
-    return Echoes(patches, step)
+    return Echoes(patches, step, [tuple(step * side for side in panel) for panel in panels])
 
 
 def _differs(cells: np.ndarray, level: int, noise: int) -> np.ndarray:
@@ -57,8 +66,27 @@ def _banners(cells: np.ndarray) -> np.ndarray:
         chosen = np.flatnonzero((first > 4) & (np.abs(first - last) <= 3))
         if len(chosen):
             backing = np.abs(lines[chosen] - first[chosen, None]) <= 3
-            backing[backing.sum(axis=1) < 0.35 * lines.shape[1]] = False
+            # A background that shades from line to line may show only at their ends.
+            shaded = len(chosen) > 0.9 * len(lines) and np.median(np.abs(first - np.median(first))) > 1
+            backing[backing.sum(axis=1) < (0.05 if shaded else 0.35) * lines.shape[1]] = False
             marks[chosen] |= backing * np.uint8(255)
+    return found
+
+
+def _panels(cells: np.ndarray, lit: np.ndarray) -> list[Sequence[int]]:
+    """Narrow boxes of one level along each row, such as a grey bar, which would join the fan where it touches it."""
+    even = cv2.morphologyEx(cells, cv2.MORPH_GRADIENT, np.ones((1, 3), np.uint8)) <= 2
+    cores = cv2.morphologyEx(lit * even, cv2.MORPH_OPEN, np.ones((_PANEL_CELLS, 1), np.uint8))
+    found: list[Sequence[int]] = []
+    for outline in cv2.findContours(cores, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        left, top, width, height = cv2.boundingRect(outline)
+        box = np.s_[top : top + height, left : left + width]
+        # Fluid and shadows are even too, but dark.
+        if width > 2 * _PANEL_CELLS or (cells[box] & cores[box]).max() <= _PANEL_LEVEL:
+            continue
+        # A smooth stretch of picture has more picture on both sides.
+        if lit[box[0], np.clip([left - 3, left + width + 2], 0, lit.shape[1] - 1)].mean(axis=0).min() < 0.7 * 255:
+            found.append((max(0, left - 1), top, width + 2, height))
     return found
 
 
