@@ -16,7 +16,13 @@ from liverd.models import evaluation
 from liverd.models.ultrasound.acoustics import GROUPS
 from liverd.models.ultrasound.card import figure_name
 from liverd.models.ultrasound.cohort import Labels, choose_task, liver_exams
-from liverd.models.ultrasound.cross_validation import HeldOut, cross_validate, figures, patient_folds
+from liverd.models.ultrasound.cross_validation import (
+    HeldOut,
+    cross_validate,
+    figures,
+    held_out_familiarity,
+    patient_folds,
+)
 from liverd.models.ultrasound.fitting import fit
 from liverd.models.ultrasound.graph import ExamGraph, exam_graph
 from liverd.models.ultrasound.linear import fit_linear, severity
@@ -29,7 +35,9 @@ MIXES = {"as recorded": None, "screening": (0.75, 0.15, 0.10), "referral": (0.10
 def only(graphs: Sequence[ExamGraph], parts: Sequence[str], nuisance: bool) -> list[ExamGraph]:
     sizes = [len(graphs[0].mean) - sum(GROUPS.values()), *GROUPS.values()]
     kept = np.repeat([part in parts for part in PARTS], sizes)
-    return [replace(g, nodes=g.nodes[:1] * kept, mean=g.mean * kept, nuisance=g.nuisance * kept * nuisance) for g in graphs]
+    return [
+        replace(g, nodes=g.nodes[:1] * kept, mean=g.mean * kept, nuisance=g.nuisance * kept * nuisance) for g in graphs
+    ]
 
 
 def linear_scores(graphs: Sequence[ExamGraph], labels: Labels, repeats: int) -> tuple[np.ndarray, np.ndarray]:
@@ -110,7 +118,10 @@ def main() -> None:
     labels, graphs = Labels.of(exams), [exam_graph(exam.features, Recipe()) for exam in exams]
     classes, task = choose_task(labels, Recipe())
     print(f"{len(exams)} patients. {task}")
-    repeats = [cross_validate(graphs, labels, classes, Recipe(seed=seed)) for seed in range(options.repeats)]
+    repeats = [
+        cross_validate(graphs, labels, classes, recipe, held_out_familiarity(exams, labels, recipe)[1])
+        for recipe in (Recipe(seed=seed) for seed in range(options.repeats))
+    ]
     held_out = stacked(repeats)
     print_table(("Figure", "Value"), ((figure_name(name), value) for name, value in figures(held_out).items()))
     each = [evaluation.auc_value(one.labels.grades > 0, -one.probabilities[:, 0]) for one in repeats]

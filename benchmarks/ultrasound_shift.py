@@ -48,6 +48,7 @@ SETTINGS: dict[str, Alteration] = {
     "JPEG at quality 75": jpeg,
     "Screen 1.5 times as large": partial(restyle, scale=1.5),
     "Screen 0.7 times as large": partial(restyle, scale=0.7),
+    "Screen stretched to 1280 x 720": lambda pixels: cv2.resize(pixels, (1280, 720)),
     "Mirrored": partial(restyle, mirror=True),
     "Gain 0.7": partial(restyle, gain=0.7),
     "Gain 1.3": partial(restyle, gain=1.3),

@@ -10,6 +10,8 @@ import numpy as np
 GRID = (128, 64)
 # The groups of numbers that `measure` joins, with their sizes.
 GROUPS = {"signs": 6, "profile": 32, "steps": 36}
+# The part of "profile" that describes the shallowest eighth.
+WALL_PROFILE = slice(4)
 # The share of the depth that `measure_shallow` keeps.
 SHALLOW = 0.87
 

@@ -44,10 +44,11 @@ class FatLine:
     intercept: float
     errors: conformal.IntervalCalibration
 
-    def __call__(self, outputs: np.ndarray) -> np.ndarray:
+    def __call__(self, outputs: np.ndarray, slack: np.ndarray | float = 0.0) -> np.ndarray:
         """Three columns: the percentage, and the two ends of its interval."""
         root = self.slope * _severity(outputs) + self.intercept
-        return np.column_stack([root, *self.errors.interval(root)]).clip(0, 10) ** 2
+        low, high = self.errors.interval(root)
+        return np.column_stack([root, low - self.slope * slack, high + self.slope * slack]).clip(0, 10) ** 2
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,12 @@ class Calibrated:
         """Thresholds for each class can leave out the likeliest one, which would read as a contradiction."""
         sets = self.sets.sets(probabilities) | (probabilities == probabilities.max(axis=-1, keepdims=True))
         return conformal.fill_gaps(sets | (probabilities >= NEVER_RULED_OUT)) if self.sets.ordinal else sets
+
+    def widened_sets(self, outputs: np.ndarray, slack: np.ndarray | float) -> np.ndarray:
+        """With the classes of a severity lower or higher by `slack`. The paper's softmax head has no severity."""
+        shift = np.reshape(slack, (-1, 1)) * (outputs.shape[1] == 1)
+        sets = np.any([self.prediction_sets(self.link(outputs + side * shift)) for side in (-1, 0, 1)], axis=0)
+        return conformal.fill_gaps(sets) if self.sets.ordinal else np.asarray(sets)
 
     def to_json(self) -> dict[str, Any]:
         fat = self.fat and vars(self.fat) | {"errors": self.fat.errors.to_json()}

@@ -11,7 +11,9 @@ from liverd.models import evaluation
 from liverd.models.bundle import Estimate
 from liverd.models.ultrasound.calibration import calibrate
 from liverd.models.ultrasound.cohort import Labels
+from liverd.models.ultrasound.familiarity import fit_reference, of_exam
 from liverd.models.ultrasound.fitting import fit
+from liverd.models.ultrasound.frames import LabelledExam
 from liverd.models.ultrasound.graph import ExamGraph
 from liverd.models.ultrasound.recipe import Recipe
 from liverd.models.ultrasound.results import TASKS
@@ -39,7 +41,23 @@ def patient_folds(labels: Labels, recipe: Recipe) -> np.ndarray:
     return fold_of_patient[labels.patients]
 
 
-def cross_validate(graphs: Sequence[ExamGraph], labels: Labels, classes: int, recipe: Recipe) -> HeldOut:
+def held_out_familiarity(
+    exams: Sequence[LabelledExam], labels: Labels, recipe: Recipe
+) -> tuple[np.ndarray, np.ndarray]:
+    """The novelty and the slack of each patient who counts, under a reference fitted without them."""
+    folds, (novelty, slack) = patient_folds(labels, recipe), np.zeros((2, len(exams)))
+    for fold in range(recipe.folds):
+        fitted = np.flatnonzero(folds != fold)
+        reference = fit_reference([exams[row].features for row in fitted.tolist()], labels.patients[fitted])
+        for row in np.flatnonzero(labels.counted & (folds == fold)).tolist():
+            features = exams[row].features
+            novelty[row], slack[row] = of_exam(reference.novelty(features), features), reference.slack(features)
+    return novelty[labels.counted], slack[labels.counted]
+
+
+def cross_validate(
+    graphs: Sequence[ExamGraph], labels: Labels, classes: int, recipe: Recipe, slack: np.ndarray | float = 0.0
+) -> HeldOut:
     """Nested: a patient is judged by a model and a calibration to which they contributed nothing."""
     folds = patient_folds(labels, recipe)
     counted, fold_of = labels[labels.counted], folds[labels.counted]
@@ -59,7 +77,7 @@ def cross_validate(graphs: Sequence[ExamGraph], labels: Labels, classes: int, re
         )
 
     probabilities, fat = np.empty((len(fold_of), classes)), np.full((len(fold_of), 3), np.nan)
-    sets = np.empty(probabilities.shape, bool)
+    sets, slack = np.empty(probabilities.shape, bool), np.broadcast_to(slack, len(fold_of))
     for fold in range(recipe.folds):
         outputs, members = scores[fold], np.flatnonzero(fold_of == fold)
         outputs[members] = without(fold)
@@ -68,9 +86,9 @@ def cross_validate(graphs: Sequence[ExamGraph], labels: Labels, classes: int, re
             others = np.delete(np.arange(len(fold_of)), tested)
             calibrated = calibrate(outputs[others], counted[others], classes, _finite(recipe, counted[others], classes))
             probabilities[tested] = calibrated.link(outputs[tested])
-            sets[tested] = calibrated.prediction_sets(probabilities[tested])
+            sets[tested] = calibrated.widened_sets(outputs[tested], slack[tested])
             if calibrated.fat:
-                fat[tested] = calibrated.fat(outputs[tested])
+                fat[tested] = calibrated.fat(outputs[tested], slack[tested])
     return HeldOut(counted, scores[fold_of, np.arange(len(fold_of))], probabilities, sets, fat)
 
 

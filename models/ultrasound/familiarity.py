@@ -5,7 +5,7 @@ and one between plain figures of appearance. Limits come from how far the traini
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -21,6 +21,8 @@ PROTOTYPES = 800
 MARGINS = (1.2, 1.5)
 # A cohort with one fixed preset must still admit another screen size or a touch of gain.
 LEAST_LIMITS = (1e-3, 1.5)
+# Settings that pass the limit still shift the severity score. In grades: for each unit of appearance, and at most.
+SLACK_PER_UNIT, MOST_SLACK = 0.8, 0.3
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,17 @@ class Reference:
     descriptions: np.ndarray
     appearances: np.ndarray
     limits: np.ndarray
+    # The distances within which 90% of training patients lie.
+    usual: np.ndarray = field(default_factory=lambda: np.full(2, np.inf))
 
     def novelty(self, features: Features) -> np.ndarray:
         """For each frame. 1 is the limit of what counts as familiar."""
         return (self.distances(features).min(axis=2) / self.limits[:, None]).max(axis=0)
+
+    def slack(self, features: Features) -> float:
+        """How far the exam's severity may be off, because it looks less like the training exams than they do."""
+        apart = of_exam(_between(_appearance(features), self.appearances).min(axis=1), features)
+        return float(np.clip(SLACK_PER_UNIT * (apart - self.usual[1]), 0, MOST_SLACK))
 
     def distances(self, features: Features) -> np.ndarray:
         """Two kinds x frames x prototypes."""
@@ -69,7 +78,7 @@ def fit_reference(exams: Sequence[Features], patients: np.ndarray) -> Reference:
         nearest = draft.distances(exam).min(axis=2, where=patients[owners] != patient, initial=1e6)
         apart.append([of_exam(by_frame, exam) for by_frame in nearest])
     most, nearly_all = np.quantile(apart, [0.9, 0.98], axis=0, method="lower")
-    return replace(draft, limits=np.max([most * MARGINS, nearly_all, LEAST_LIMITS], axis=0))
+    return replace(draft, limits=np.max([most * MARGINS, nearly_all, LEAST_LIMITS], axis=0), usual=most)
 
 
 def _sample(exams: Sequence[Features]) -> tuple[np.ndarray, np.ndarray]:

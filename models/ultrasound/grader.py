@@ -62,11 +62,12 @@ class Grader:
 
         used = is_liver.copy()
         used[is_liver] = novelty <= FRAME_LIMIT
-        graph = exam_graph(selected(features, used), self.recipe)
+        graded = selected(features, used)
+        graph, slack = exam_graph(graded, self.recipe), self.reference.slack(graded)
         shares = self.model.shares(graph)
         outputs = shares.sum(axis=0, keepdims=True)
         probabilities = self.calibrated.link(outputs)[0]
-        in_set = self.calibrated.prediction_sets(probabilities)
+        in_set = self.calibrated.widened_sets(outputs, slack)[0]
         weights = np.zeros(len(used))
         weights[used] = _evidence(shares * self.calibrated.link.slope, graph.weights, probabilities)
         return replace(
@@ -74,15 +75,15 @@ class Grader:
             status=Status.ASSESSED,
             probabilities=dict(zip(self.classes, probabilities.tolist(), strict=True)),
             prediction_set=tuple(name for name, inside in zip(self.classes, in_set, strict=True) if inside),
-            fat=self._fat(outputs),
+            fat=self._fat(outputs, slack),
             frame_weights=tuple(weights.tolist()),
             frame_set_aside=tuple(None if kept else why for kept, why in zip(used, set_aside, strict=True)),
         )
 
-    def _fat(self, outputs: np.ndarray) -> FatEstimate | None:
+    def _fat(self, outputs: np.ndarray, slack: float) -> FatEstimate | None:
         if not self.calibrated.fat:
             return None
-        percent, low, high = self.calibrated.fat(outputs)[0].tolist()
+        percent, low, high = self.calibrated.fat(outputs, slack)[0].tolist()
         return FatEstimate(percent, (low, high), self.bundle.manifest.settings["fat_scale"])
 
 

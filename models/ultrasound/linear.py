@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy.stats import rankdata
 
-from liverd.models.ultrasound.acoustics import GROUPS
+from liverd.models.ultrasound.acoustics import GROUPS, WALL_PROFILE
 from liverd.models.ultrasound.cohort import Labels
 from liverd.models.ultrasound.graph import ExamGraph
 from liverd.models.ultrasound.model import Scaling
@@ -17,6 +17,8 @@ PENALTY = 0.7
 # Each acoustic group's share of the prior variance. The encoder has the rest.
 SHARES = {"signs": 1 / 3, "profile": 1 / 6, "steps": 1 / 6}
 VARIANCE_FLOOR = 0.02
+# The shallowest band is mostly body wall, which tells of build and not of the liver, and which banners cover.
+WALL_SCALE = 0.5
 # A larger cohort shows the real variety of settings, and may outweigh what is only assumed.
 NUISANCE_EXAMS = 200
 VIEW_COMPONENTS = 16
@@ -60,7 +62,12 @@ def _scale(variance: np.ndarray, recipe: Recipe) -> np.ndarray:
     parts = np.split(variance, np.cumsum([size for size, _ in groups[:-1]], dtype=int))
     # The floor keeps a channel that hardly fired in training from swinging a later result.
     floored = [part + VARIANCE_FLOOR * part.mean() + 1e-12 for part in parts]
-    return np.concatenate([np.sqrt(share / size / part) for part, (size, share) in zip(floored, groups, strict=True)])
+    scales = [np.sqrt(share / size / part) for part, (size, share) in zip(floored, groups, strict=True)]
+    if recipe.trunk.view == "polar" and recipe.trunk.bands > 1:
+        scales[0][:: recipe.trunk.bands] *= WALL_SCALE
+    if recipe.acoustics:
+        scales[1 + list(GROUPS).index("profile")][WALL_PROFILE] *= WALL_SCALE
+    return np.concatenate(scales)
 
 
 def _ridge(rows: np.ndarray, target: np.ndarray, held_at_zero: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from liverd.models.bundle import Bundle, Estimate, Manifest, Validation, check_bundle_target, write_bundle
+from liverd.models.bundle import Bundle, Manifest, Validation, check_bundle_target, write_bundle
 from liverd.models.evaluation import proportion
 from liverd.models.ultrasound.calibration import calibrate
 from liverd.models.ultrasound.card import model_card
 from liverd.models.ultrasound.cohort import Labels, choose_task, fingerprints, liver_exams
-from liverd.models.ultrasound.cross_validation import cross_validate, figures, patient_folds
-from liverd.models.ultrasound.familiarity import fit_reference, of_exam
+from liverd.models.ultrasound.cross_validation import cross_validate, figures, held_out_familiarity
+from liverd.models.ultrasound.familiarity import fit_reference
 from liverd.models.ultrasound.fitting import fit
 from liverd.models.ultrasound.frames import LabelledExam
 from liverd.models.ultrasound.graph import exam_graph
@@ -37,9 +37,10 @@ def train(
     labels = Labels.of(usable)
     classes, task = choose_task(labels, recipe)
     graphs = [exam_graph(exam.features, recipe) for exam in usable]
-    held_out = cross_validate(graphs, labels, classes, recipe)
+    novelty, slack = held_out_familiarity(usable, labels, recipe)
+    held_out = cross_validate(graphs, labels, classes, recipe, slack)
     calibrated = calibrate(held_out.outputs, held_out.labels, classes, recipe)
-    metrics = figures(held_out) | {"refused": refused_share(usable, labels, recipe)}
+    metrics = figures(held_out) | {"refused": proportion(novelty > 1)}
     if "fat_mae" not in metrics:
         # A percentage that could not be validated is not reported.
         calibrated = replace(calibrated, fat=None)
@@ -71,14 +72,3 @@ def train(
     validation = Validation(method, len(held_out.outputs), real_patients, metrics)
     manifest = Manifest("ultrasound", trained_on, validation, settings)
     return write_bundle(out, manifest, arrays, model_card(manifest, notes))
-
-
-def refused_share(exams: Sequence[LabelledExam], labels: Labels, recipe: Recipe) -> Estimate:
-    """How many patients a reference fitted without them calls unfamiliar."""
-    folds, refused = patient_folds(labels, recipe), []
-    for fold in range(recipe.folds):
-        fitted = np.flatnonzero(folds != fold)
-        reference = fit_reference([exams[row].features for row in fitted.tolist()], labels.patients[fitted])
-        tested = [exams[row].features for row in np.flatnonzero(labels.counted & (folds == fold)).tolist()]
-        refused += [of_exam(reference.novelty(features), features) > 1 for features in tested]
-    return proportion(refused)

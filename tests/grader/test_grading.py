@@ -42,6 +42,23 @@ def test_order_and_copies_change_nothing(site_grader):
     assert second.frame_weights == pytest.approx(np.array(first.frame_weights)[order] / [1, 1, 1, 2, 2])
 
 
+def test_a_clip_of_one_view_does_not_outweigh_four_stills(site_grader):
+    stills = joined(features_of(screens(0, 1)), features_of(screens(0, 2)))
+    clip = selected(features_of(screens(80, 1)), np.zeros(32, int))
+    clip["fingerprint"][:, 0] = np.arange(32)
+    once, repeated = (site_grader.grade(joined(stills, part)) for part in (selected(clip, np.arange(1)), clip))
+    assert once.fat.percent < repeated.fat.percent < 20
+
+
+def test_settings_unlike_the_training_exams_widen_the_answer_without_moving_it(site_grader):
+    usual = simulated(44, 0)[1].features
+    changed = usual | {"appearance": usual["appearance"] + np.float32([0, 0, 0, 0, 0, 0.25, 0])}
+    before, after = site_grader.grade(usual), site_grader.grade(changed)
+    assert after.probabilities == before.probabilities
+    assert set(after.prediction_set) > set(before.prediction_set)
+    assert after.fat.interval[1] > before.fat.interval[1]
+
+
 def test_the_frames_that_support_the_result_weigh_most(site_grader):
     lean, fatty = features_of(screens(0, 1)), features_of(screens(80, 1))
     found = site_grader.grade(joined(lean, fatty))
