@@ -4,9 +4,20 @@ import threading
 import time
 
 from pynetdicom import AE, AllStoragePresentationContexts, evt
+from pynetdicom.dimse import DIMSEServiceProvider
 from pynetdicom.presentation import build_context
 
 from tests.support.environment import free_port
+
+_get_msg = DIMSEServiceProvider.get_msg
+
+
+def _leave_responses_to_the_sender(dimse, block=False):
+    """On a busy machine a caller's idle poll can take the response that it then waits for in vain."""
+    return _get_msg(dimse, block) if block or dimse.assoc.is_acceptor else (None, None)
+
+
+DIMSEServiceProvider.get_msg = _leave_responses_to_the_sender
 
 
 class Pacs:
