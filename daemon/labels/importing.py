@@ -2,9 +2,10 @@
 
 import re
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from sqlalchemy import Connection, select
@@ -146,8 +147,11 @@ def _reports_in(path: Path) -> list[tuple[str, Report]]:
         text = read_text(path)
         if not any(map(_is_header, text.splitlines()[:HEAD_ROWS])):
             return [(str(path), Report(ExamKey("", path.stem, ""), text))]
-    keys = [name for names in KEY_COLUMNS.values() for name in names]
-    table = read_table(path, [*keys, *_TEXT, *_SECTIONS, *_WRITTEN, *_STATUS])
+    return _table_of_reports(path)
+
+
+def _table_of_reports(path: Path) -> list[tuple[str, Report]]:
+    table = read_table(path, [*chain(*KEY_COLUMNS.values()), *_TEXT, *_SECTIONS, *_WRITTEN, *_STATUS])
     if not table.first_of(*KEY_COLUMNS["accession"], *KEY_COLUMNS["study_uid"]):
         raise table.lacks("accession")
     whole, written, status = (table.first_of(*names) for names in (_TEXT, _WRITTEN, _STATUS))
@@ -160,10 +164,12 @@ def _reports_in(path: Path) -> list[tuple[str, Report]]:
     for row, said in enumerate(statuses):
         if status and said.lower() not in STATUSES:
             raise table.error(row, status, "is not a report's status. Use final, amended, preliminary or cancelled.")
-    return [
-        (
-            table.where(row),
-            Report(key, "\n\n".join(part[row] for part in parts if part[row]), times[row], statuses[row]),
-        )
-        for row, key in enumerate(read_keys(table))
-    ]
+    # Some systems export a row for each line of a report. Alone, a line would lose its section or its "no".
+    keys, lines = read_keys(table), defaultdict(list)
+    for row, key in enumerate(keys):
+        lines[(key, times[row], statuses[row]) if key.accession or key.study_uid else row].append(row)
+    reports = []
+    for rows in lines.values():
+        text = "\n".join("\n\n".join(part[row] for part in parts if part[row]) for row in rows)
+        reports.append((table.where(rows[0]), Report(keys[rows[0]], text, times[rows[0]], statuses[rows[0]])))
+    return reports

@@ -37,7 +37,8 @@ class ExamIndex:
         if fitting:
             return fitting, ""
         if not alike:
-            return [], f"no exam has {field} {value}"
+            order = f" (accession {wanted.accession})" if wanted.study_uid and wanted.accession else ""
+            return [], f"no exam has {field} {value}{order}"
         exam = next((exam for exam in alike if getattr(exam, field) == value), alike[0])
         name, given, actual = next(
             (name, given, actual)

@@ -31,7 +31,9 @@ def promote(
     if failures := "; ".join(str(check) for check in checks if not check.passed):
         with database.write() as connection:
             audit.record(connection, actor, "promotion_refused", f"{bundle.id}: {failures}")
-        raise InputError(f"{bundle.id} was not promoted. It fails: {failures}. The minimums are set in [promotion].")
+        is_barred = not (bundle.manifest.validation.real_patients or allow_simulated)
+        advice = "For a trial only, add --allow-simulated" if is_barred else "The minimums are set in [promotion]"
+        raise InputError(f"{bundle.id} was not promoted. It fails: {failures}. {advice}.")
     make_ready(bundle, settings, encoder_dir)
     register(database, settings, bundle, actor)
     with database.write() as connection:

@@ -35,7 +35,7 @@ def read_table(path: Path, expected: Iterable[str] = (), *, bare_list: str | Non
         raise InputError(f"{path} is empty.")
     found = [(*find_header(grid.rows, spellings), grid) for grid in grids]
     index, hits, grid = max(found, key=lambda item: (item[1], len(item[2].rows)))
-    alike = [str(other.sheet) for at, count, other in found if count == hits and len(other.rows) > at + 1]
+    alike = [str(other.sheet) for at, count, other in found if count >= min(hits, 2) and len(other.rows) > at + 1]
     if hits and len(alike) > 1:
         raise InputError(f"{path}: the sheets {', '.join(alike)} all hold such a table. Keep one, or join them.")
     if bare_list and not hits and all(extent(row) == 1 for row in grid.rows):

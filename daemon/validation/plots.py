@@ -23,7 +23,9 @@ def roc_plot(outcomes: Outcomes, measures: dict[str, Estimate]) -> bytes | None:
         # Tied scores make one step.
         steps = np.unique(-scores, return_inverse=True)[1]
         false, true = (np.append(0, np.bincount(steps, rows).cumsum() / rows.sum()) for rows in (~positive, positive))
-        axes.plot(false, true, color=colour, label=f"{name}: AUC {measures[key].value:.3f}")
+        axes.plot(
+            false, true, "-" if level == 1 else "--", color=colour, label=f"{name}: AUC {measures[key].value:.3f}"
+        )
     axes.legend(loc="lower right", frameon=False)
     return _png(axes)
 

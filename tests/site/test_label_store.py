@@ -197,6 +197,14 @@ def test_an_unknown_status_never_turns_into_a_label(site):
     assert (reread(site.database, site.settings), site.queue) == (0, [exam])
 
 
+def test_a_report_that_is_exported_a_line_to_a_row_is_read_whole(site):
+    exam, path = site.exam("A"), site.folder / "reports.csv"
+    lines = ("HISTORY:", "Severe steatosis.", "FINDINGS:", "There is no", "steatosis.")
+    write_table(path, ("accession", "text"), [("A", line) for line in lines])
+    import_reports(site.database, site.settings, [path], "me")
+    assert site.labels == {exam: Label(0)}
+
+
 def test_the_cohort_counts_independent_patients_with_a_liver_view(site):
     for accession, patient_id in ("A1", "B1", "C2", "D3", "E4"):
         last = site.exam(accession, patient_id, seen=SEEN if accession == "D" else None)

@@ -66,7 +66,7 @@ def test_a_workbook_keeps_what_its_cells_show(tmp_path):
     table = read_table(tmp_path / "table.xlsx", NAMES)
     assert_is_the_clean_table(table)
     assert (table.numbers("share", unit="%")[0], table.numbers("exact")[0], table.lines) == (24, 1.234, [4, 5])
-    workbook.copy_worksheet(sheet)
+    workbook.copy_worksheet(sheet).delete_cols(3)
     workbook.save(tmp_path / "table.xlsx")
     with pytest.raises(InputError, match="the sheets Data, Data Copy"):
         read_table(tmp_path / "table.xlsx", NAMES)
