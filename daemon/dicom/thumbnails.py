@@ -62,8 +62,9 @@ def cleaned_screen(frame: Frame, cleaned: CleanFrame | SetAside) -> np.ndarray:
         )
         return screen
     left, top = np.ceil(np.min(cleaned.outline, axis=0)).astype(int)
-    height, width = cleaned.pixels.shape
-    screen[top : top + height, left : left + width] = cleaned.pixels[..., None]
+    right, bottom = np.max(cleaned.outline, axis=0).astype(int) + 1
+    # Cleaning gives a stretched screen square pixels, and so another width.
+    screen[top:bottom, left:right] = cv2.resize(cleaned.pixels, (right - left, bottom - top))[..., None]
     return screen
 
 

@@ -40,7 +40,10 @@ class Frame:
 
 @dataclass(frozen=True)
 class CleanFrame:
-    """The fan alone: grey uint8, cropped to its bounding box, zero outside the mask, markers filled in."""
+    """The fan alone: grey uint8, cropped to its bounding box, zero outside the mask, markers filled in.
+
+    Its pixels are square, so on a stretched screen it is wider or narrower than its outline.
+    """
 
     pixels: np.ndarray
     mask: np.ndarray

@@ -4,6 +4,7 @@ import pytest
 
 from benchmarks.fan_outlines import overlaps
 from benchmarks.screen_styles import STYLES, restyled_screen
+from liverd.daemon.dicom.thumbnails import cleaned_screen
 from liverd.models.ultrasound.cleaning import clean_frame
 from liverd.models.ultrasound.frames import CleanFrame, Frame, Region, RegionKind
 from liverd.models.ultrasound.results import SetAside
@@ -63,10 +64,13 @@ def test_overlays_leave_the_crop_and_the_tissue_as_they_were(style, seed):
 @pytest.mark.parametrize("widening", [0.85, 1.2])
 @pytest.mark.parametrize("shape", ["sector", "convex"])
 def test_a_stretched_screen_gives_the_same_fan(shape, widening):
-    plain, found = cleaned(screen(shape)), cleaned(cv2.resize(screen(shape), None, fx=widening, fy=1))
+    stretched = cv2.resize(screen(shape), None, fx=widening, fy=1)
+    plain, found = cleaned(screen(shape)), cleaned(stretched)
     assert found.pixels.shape == pytest.approx(plain.pixels.shape, abs=8)
     assert found.apex == pytest.approx(plain.apex, abs=8)
     assert np.ptp(found.outline, axis=0)[0] == pytest.approx(widening * plain.pixels.shape[1], abs=8)
+    shown = cleaned_screen(Frame(stretched), found)[..., 0] > 0
+    assert np.mean(shown == (stretched > 0)) > 0.98
 
 
 def test_a_grey_bar_over_the_corner_is_not_part_of_the_fan():
