@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from liverd.daemon.cli.options import ConfigOption, JsonOption, open_site, site_settings
+from liverd.daemon.terminal import printable
 from liverd.models.errors import InputError
 
 app = typer.Typer()
@@ -22,9 +23,8 @@ LimitOption = Annotated[int, typer.Option(min=1, help="Show this many of the new
 
 
 def _print(row: dict[str, Any], as_json: bool) -> None:
-    # Names come from the wire, and must not steer the terminal.
     plain = "  ".join(f"{name}={value}" for name, value in row.items() if value not in (None, ""))
-    print(json.dumps(row, default=str) if as_json else "".join(filter(str.isprintable, plain)))
+    print(json.dumps(row, default=str) if as_json else printable(plain))
 
 
 @app.command()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from liverd.daemon.cli.options import ConfigOption, JsonOption, SinceOption, offline_settings, open_site
+from liverd.daemon.terminal import printable
 
 if TYPE_CHECKING:
     from liverd.daemon.labels.importing import Imported
@@ -55,7 +56,7 @@ def _summarise(what: str, imported: "Imported", database: "Database") -> None:
     from liverd.daemon.labels import store
 
     for problem in imported.problems[:_PROBLEMS_SHOWN]:
-        typer.echo(_printable(problem), err=True)
+        typer.echo(printable(problem), err=True)
     if more := imported.problems[_PROBLEMS_SHOWN:]:
         typer.echo(f"... and {len(more)} more. See `liverd labels list --waiting`.", err=True)
     typer.echo(f"{what}: {', '.join(f'{count} {name}' for name, count in imported.counts.items() if count)}.")
@@ -115,7 +116,7 @@ def set_one(
         raise typer.BadParameter("use normal, mild, moderate, severe or unusable", param_hint="GRADE")
     with open_site(config) as (_, database), database.write() as connection:
         key = set_label(connection, int(exam), parse_grade(grade), shell_user(), fat_percent, independent)
-    typer.echo(_printable(f"Exam {exam}, accession {key.accession}, patient {key.patient_id}: {grade.lower()}."))
+    typer.echo(printable(f"Exam {exam}, accession {key.accession}, patient {key.patient_id}: {grade.lower()}."))
 
 
 @app.command()
@@ -181,13 +182,12 @@ def _print(rows: list[dict[str, Any]], columns: Sequence[str], as_json: bool) ->
     if as_json or not rows:
         typer.echo("".join(f"{json.dumps(row)}\n" for row in rows) if as_json else "None.\n", nl=False)
         return
-    lines = [list(columns), *([_printable(row[name]) for name in columns] for row in rows)]
+    lines = [list(columns), *([_cell(row[name]) for name in columns] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     typer.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
 
 
-def _printable(value: Any) -> str:
-    """Text from files and feeds must not steer the terminal."""
+def _cell(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return "-" if value in (None, "") else "".join(letter if letter.isprintable() else " " for letter in str(value))
+    return "-" if value in (None, "") else printable(str(value))

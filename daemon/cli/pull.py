@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from liverd.daemon.cli.options import ConfigOption, SinceOption, UntilOption, site_settings
+from liverd.daemon.terminal import printable
 
 app = typer.Typer()
 
@@ -49,7 +50,7 @@ def pull(
     )
     summary = run.pull(settings, plan, lambda problem: typer.echo(problem, err=True))
     for study in summary.left if dry_run else ():
-        typer.echo("".join(filter(str.isprintable, f"{study.date:8}  {study.name:16}  {study.description}")))
+        typer.echo(printable(f"{study.date:8}  {study.name:16}  {study.description}"))
     typer.echo(
         f"Studies: {summary.found} found, {summary.already_here} already here, {summary.pulled} pulled, "
         f"{len(summary.left)} left. Problems: {summary.problems}."

@@ -6,8 +6,8 @@ from typing import Any
 
 from liverd.daemon.labs.sentences import amount, shown_value
 from liverd.daemon.labs.summaries import Summary
-from liverd.daemon.labs.views import printable
 from liverd.daemon.tabular import write_table
+from liverd.daemon.terminal import printable
 from liverd.models.labs.analytes import ANALYTES
 from liverd.models.labs.panels import input_words, listed
 from liverd.models.labs.results import NAMES

@@ -8,7 +8,8 @@ from pathlib import Path
 from liverd.config.settings import Settings
 from liverd.daemon.hl7.framing import file_messages
 from liverd.daemon.hl7.reading import Notice, Reading
-from liverd.daemon.labs.views import MOST_LISTED, NOTICES, notice_lines, printable
+from liverd.daemon.labs.views import MOST_LISTED, NOTICES, notice_lines
+from liverd.daemon.terminal import printable
 from liverd.models.errors import InputError
 
 

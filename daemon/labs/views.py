@@ -8,6 +8,7 @@ from sqlalchemy import Connection, func, select
 from liverd.config.settings import Settings
 from liverd.daemon.store.tables.core import counters, facts
 from liverd.daemon.store.tables.labs import EXPIRED, hl7_messages, lab_changes, lab_notices
+from liverd.daemon.terminal import printable
 
 if TYPE_CHECKING:
     from liverd.models.labs.forecast.history import History
@@ -70,11 +71,6 @@ def notice_lines(notices: dict[str, Any]) -> Iterator[str]:
             yield f"  {heading}:"
         for row in notices.get(key, ()):
             yield printable(f"  {row['count']:>9}  {row[first] or '(none)'}: {row[second] or '(none)'}")
-
-
-def printable(text: str) -> str:
-    """What was sent must not steer the terminal."""
-    return text if text.isprintable() else "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
 def patient_history(

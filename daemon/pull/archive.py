@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from liverd.daemon.terminal import printable
+
 STUDY_KEYS = (
     "StudyInstanceUID",
     "AccessionNumber",
@@ -45,7 +47,7 @@ class Study:
     @property
     def name(self) -> str:
         """For the person at the terminal."""
-        return "".join(filter(str.isprintable, self.accession or self.uid))
+        return printable(self.accession or self.uid)
 
 
 def count_of(text: str) -> int:
