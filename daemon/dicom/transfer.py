@@ -10,6 +10,7 @@ from pynetdicom.dimse_messages import DIMSEMessage
 from liverd.daemon.clock import steady_time
 from liverd.daemon.dicom.classes import IMAGE_CLASSES
 from liverd.daemon.dicom.header import MAX_TEXT_LENGTH, BadHeader, read_header
+from liverd.daemon.dicom.tuning import padded_uid
 from liverd.daemon.store.intake import Intake, Origin, Outcome, OverLimit
 from liverd.daemon.store.spool import SpoolFile
 
@@ -96,7 +97,6 @@ def _file_header(sop_class: str, sop_instance: str, syntax: str) -> bytes:
         0x10: syntax,
         0x12: PYNETDICOM_IMPLEMENTATION_UID,
     }.items():
-        value = str(uid).encode("latin-1", "replace")[:MAX_TEXT_LENGTH]
-        value += bytes(len(value) % 2)
+        value = padded_uid(str(uid)[:MAX_TEXT_LENGTH])
         meta += struct.pack("<HH2sH", 2, element, b"UI", len(value)) + value
     return bytes(128) + b"DICM" + struct.pack("<HH2sHI", 2, 0x00, b"UL", 4, len(meta)) + meta

@@ -1,7 +1,8 @@
 """Changes to pynetdicom's plumbing. Everything that leans on its internals is here.
 
 As it comes, each connection polls in two threads every millisecond, reads 4 KB at a time, believes any PDU length,
-and holds a whole object in memory. These subclasses sleep until there is work, and stream objects to a sink.
+copies each PDU six times and holds a whole object in memory. These subclasses sleep until there is work, and stream
+objects to a sink.
 """
 
 import os
@@ -9,6 +10,7 @@ import queue
 import select
 import socket
 import ssl
+import struct
 import threading
 import weakref
 from collections.abc import Callable
@@ -16,9 +18,11 @@ from contextlib import suppress
 from io import BytesIO
 from typing import Any
 
-from pynetdicom import Association, _config
+from pynetdicom import Association, _config, evt
 from pynetdicom.dimse import DIMSEServiceProvider
 from pynetdicom.dimse_messages import DIMSEMessage
+from pynetdicom.dimse_primitives import C_STORE
+from pynetdicom.dul import DULServiceProvider
 from pynetdicom.pdu_primitives import P_DATA
 from pynetdicom.transport import AssociationSocket
 
@@ -29,6 +33,8 @@ _TOLERATED_PDU_BYTES = 2**22
 _MAX_COMMAND_BYTES = 2**16
 _MAX_UNANSWERED_REQUESTS = 16
 _TIMER_CHECK_SECONDS = 0.25
+_P_DATA = b"\x04"
+_LAST_COMMAND_FRAGMENT = b"\x03"
 
 _config.LOG_HANDLER_LEVEL = "none"
 _config.LOG_REQUEST_IDENTIFIERS = _config.LOG_RESPONSE_IDENTIFIERS = False
@@ -66,6 +72,12 @@ class BulkSocket(AssociationSocket):
 
 class _SleepingSocket(BulkSocket):
     wakeup: int
+    # The head of a PDU, read and handed back.
+    unread: bytearray | None = None
+
+    def recv(self, nr_bytes: int) -> bytearray:
+        head, self.unread = self.unread, None
+        return super().recv(nr_bytes) if head is None else head
 
     @property
     def ready(self) -> bool:
@@ -84,6 +96,42 @@ class _SleepingSocket(BulkSocket):
             with suppress(BlockingIOError):
                 os.eventfd_read(self.wakeup)
         return bool(signalled)
+
+
+class _StreamingDul(DULServiceProvider):
+    """On an established association, data needs nothing from the state machine, so it goes straight to its message."""
+
+    def _read_pdu_data(self) -> None:
+        connection: Any = self.socket
+        try:
+            while self.state_machine.current_state == "Sta6":
+                head = connection.recv(6)
+                if len(head) < 6 or not head.startswith(_P_DATA):
+                    connection.unread = head
+                    break
+                self._pass_on(connection.recv(length := int.from_bytes(head[2:])), length)
+                self._idle_timer.restart()
+                has_other_work = not (self.event_queue.empty() and self.to_provider_queue.empty())
+                if has_other_work or self.assoc.dimse.message is None or not connection.ready:
+                    return
+        except OSError:
+            self.event_queue.put("Evt17")
+            return
+        super()._read_pdu_data()
+
+    def _pass_on(self, pdu: bytearray, length: int) -> None:
+        if len(pdu) < length:
+            raise OSError("The connection closed in mid-PDU")
+        primitive, rest = P_DATA(), memoryview(pdu)
+        fragments: list[Any] = primitive.presentation_data_value_list
+        while rest:
+            end = 4 + int.from_bytes(rest[:4])
+            if not 6 <= end <= len(rest):
+                self.event_queue.put("Evt19")
+                return
+            fragments.append((rest[4], rest[5:end]))
+            rest = rest[end:]
+        self.assoc.dimse.receive_primitive(primitive)
 
 
 class _StreamingDimse(DIMSEServiceProvider):
@@ -112,10 +160,41 @@ class _StreamingDimse(DIMSEServiceProvider):
         self.work.clear()
         return super().get_msg(block)
 
+    def send_msg(self, primitive: Any, context_id: int) -> None:
+        if isinstance(primitive, C_STORE) and primitive.Status == 0:
+            command = _store_success(primitive)
+            if not 0 < self.maximum_pdu_size < len(command) + 6:
+                answer = P_DATA()
+                answer.presentation_data_value_list.append((context_id, _LAST_COMMAND_FRAGMENT + command))
+                self.dul.send_pdu(answer)
+                return
+        super().send_msg(primitive, context_id)
+
+
+def _store_success(response: C_STORE) -> bytes:
+    """The command set of PS3.7 table 9.3-2. pydicom would spend a tenth of an image's whole intake on it."""
+    command = b""
+    for element, value in {
+        0x0002: padded_uid(response.AffectedSOPClassUID),
+        0x0100: struct.pack("<H", 0x8001),
+        0x0120: struct.pack("<H", response.MessageIDBeingRespondedTo),
+        0x0800: struct.pack("<H", 0x0101),
+        0x0900: bytes(2),
+        0x1000: padded_uid(response.AffectedSOPInstanceUID),
+    }.items():
+        command += struct.pack("<HHI", 0, element, len(value)) + value
+    return struct.pack("<HHII", 0, 0, 4, len(command)) + command
+
+
+def padded_uid(uid: str | None) -> bytes:
+    value = (uid or "").encode("latin-1", "replace")
+    return value + bytes(len(value) % 2)
+
 
 def tune_acceptor(association: Association, new_sink: Callable[[DIMSEMessage], BytesIO]) -> None:
     """Call before the association starts. Each data set is written to the sink made for its message."""
     dul, wakeup = association.dul, os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
+    dul.__class__ = _StreamingDul
     weakref.finalize(dul, os.close, wakeup)
     connection: Any = dul.socket
     connection.__class__, connection.wakeup = _SleepingSocket, wakeup
@@ -124,6 +203,13 @@ def tune_acceptor(association: Association, new_sink: Callable[[DIMSEMessage], B
     dul.to_provider_queue = _WakingQueue(lambda: os.eventfd_write(wakeup, 1))
     dul._run_loop_delay = 0.0001
     dul.daemon = association.daemon = True
+    association.bind(evt.EVT_CONN_CLOSE, _stop_awaiting_request)
+
+
+def _stop_awaiting_request(event: Any) -> None:
+    """A connection that closes before a valid request would otherwise keep its place until the timeout."""
+    if event.assoc.requestor.primitive is None:
+        event.assoc.dul.to_user_queue.put(None)
 
 
 def tune_requestor(association: Association, timeout: float) -> None:

@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from liverd.models.errors import InputError
 class Spool:
     def __init__(self, state_dir: Path) -> None:
         self.folder = state_dir / "spool"
+        self._is_laid_out = False
+        self._syncer = ThreadPoolExecutor(32, "spool")
 
     def path(self, name: str) -> Path:
         return self.folder / name[:2] / name
@@ -33,19 +36,25 @@ class Spool:
         if self.free_bytes() < min_free_bytes:
             raise OSError(errno.ENOSPC, "Free space is below limits.min_free_megabytes")
         path = self.path(f"{secrets.token_hex(16)}.dcm")
-        if not path.parent.exists():
-            self.folder.mkdir(mode=0o700, exist_ok=True)
-            path.parent.mkdir(mode=0o700, exist_ok=True)
-            sync(self.folder)
-            sync(self.folder.parent)
-        return SpoolFile(path, file_header)
+        if not (self._is_laid_out and path.parent.exists()):
+            self._lay_out()
+        return SpoolFile(path, file_header, self._syncer)
+
+    def _lay_out(self) -> None:
+        """All folders at once, so that no file goes into one that another thread has made but not yet synced."""
+        self._is_laid_out = False
+        for folder in (self.folder, *(self.folder / f"{number:02x}" for number in range(256))):
+            folder.mkdir(mode=0o700, exist_ok=True)
+        sync(self.folder)
+        sync(self.folder.parent)
+        self._is_laid_out = True
 
 
 class SpoolFile:
     """A file being written. The digest covers the data set alone, as the file header differs between senders."""
 
-    def __init__(self, path: Path, file_header: bytes) -> None:
-        self.path = path
+    def __init__(self, path: Path, file_header: bytes, syncer: Executor) -> None:
+        self.path, self._syncer = path, syncer
         self.size = len(file_header)
         self._digest = xxh3_128()
         self._file = os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
@@ -62,11 +71,13 @@ class SpoolFile:
         self.size += len(data)
 
     def make_durable(self) -> None:
+        # The name and the content wait for the disk side by side.
+        name_synced = self._syncer.submit(sync, self.path.parent)
         os.fdatasync(self._file.fileno())
         if os.fstat(self._file.fileno()).st_size != self.size:
             raise OSError(errno.EIO, "The stored file is shorter than what was received")
         self._file.close()
-        sync(self.path.parent)
+        name_synced.result()
 
     def discard(self) -> None:
         with suppress(OSError):

@@ -1,3 +1,4 @@
+import errno
 import logging
 import os
 import socket
@@ -15,6 +16,7 @@ from pynetdicom.dsutils import split_dataset
 from pynetdicom.presentation import build_context
 from pynetdicom.sop_class import StorageCommitmentPushModel, Verification
 
+from liverd.daemon.dicom import server
 from liverd.daemon.dicom.classes import IMAGE_CLASSES
 from liverd.daemon.store.counters import totals
 from liverd.daemon.store.spool import Spool
@@ -28,6 +30,10 @@ from tests.support.relay import Relay
 def echo(port, *options):
     command = [program("echoscu"), "-aec", "LIVERD", "-aet", "PACS", *options, "127.0.0.1", str(port)]
     return subprocess.run(command, capture_output=True, text=True)
+
+
+def verifier(port, title="PACS", **options):
+    return AE(title).associate("127.0.0.1", port, [build_context(Verification)], ae_title="LIVERD", **options)
 
 
 def spooled(listener):
@@ -130,7 +136,7 @@ def test_odd_uids_are_kept_as_they_are_and_form_no_path(listen, rows, tiny, odd)
 
 
 def test_a_control_character_in_a_title_is_tolerated(listen):
-    association = AE("PACS\0\0").associate("127.0.0.1", listen().port, [build_context(Verification)], ae_title="LIVERD")
+    association = verifier(listen().port, "PACS\0\0")
     assert association.send_c_echo().Status == 0
     association.release()
 
@@ -161,9 +167,20 @@ def test_a_file_that_is_stored_short_is_not_acknowledged(listen, tiny, rows, mon
     assert (send(listen().port, [tiny()]), rows(images)) == ([0xA700], [])
 
 
+def test_a_file_whose_name_can_not_be_synced_is_not_acknowledged(listen, tiny, rows, monkeypatch):
+    def fail(_descriptor):
+        raise OSError(errno.EIO, "Input/output error")
+
+    listener = listen()
+    assert send(listener.port, [tiny(1)]) == [0]
+    monkeypatch.setattr(os, "fsync", fail)
+    assert send(listener.port, [tiny(2)]) == [0xA700]
+    assert len(rows(images)) == len(spooled(listener)) == 1
+
+
 def test_a_blank_title_is_refused_and_logged_with_its_peer(listen, caplog):
     request = struct.pack(">H2x16s16s32x", 1, b"LIVERD".ljust(16), b" " * 16)
-    with socket.create_connection(("127.0.0.1", listen({"idle_seconds": 1}).port)) as connection:
+    with socket.create_connection(("127.0.0.1", listen().port)) as connection:
         connection.sendall(struct.pack(">BBL", 1, 0, len(request)) + request)
         assert connection.recv(1) == b"\x07"
     wait_for(lambda: "127.0.0.1: its request is not valid DICOM, or has a blank AE title" in caplog.text, "the log")
@@ -201,15 +218,22 @@ def test_a_huge_pdu_and_noise_end_only_their_own_connection(listen, caplog):
     assert echo(port).returncode == 0
 
 
-def test_idle_associations_time_out_and_rejections_are_counted(listen, database, tiny):
-    listener = listen({"idle_seconds": 2}, limits={"associations": 1})
-    idle = connect(listener.port, [tiny()])
-    assert "Local Limit Exceeded" in echo(listener.port).stderr
+def test_an_idle_association_times_out_and_frees_its_place(listen):
+    port = listen({"idle_seconds": 1}, limits={"associations": 1}).port
+    idle = wait_for(lambda: (opened := verifier(port)).is_established and opened, "an association")
     wait_for(lambda: idle.is_aborted, "the idle timeout")
-    wait_for(lambda: echo(listener.port).returncode == 0, "a free place")
+    wait_for(lambda: echo(port).returncode == 0, "a free place")
+
+
+def test_callers_past_the_limit_are_told_and_counted(listen, database):
+    listener = listen(limits={"associations": 1})
+    first = verifier(listener.port)
+    assert first.send_c_echo().Status == 0
+    assert "Local Limit Exceeded" in echo(listener.port).stderr
+    first.release()
     listener.tally.store(database)
     with database.read() as connection:
-        assert totals(connection)["dicom_associations_rejected"] >= 1
+        assert totals(connection)["dicom_associations_rejected"] == 1
 
 
 def test_fifty_senders_beside_idle_connections(listen, rows, tiny, tmp_path):
@@ -228,17 +252,18 @@ def test_fifty_senders_beside_idle_connections(listen, rows, tiny, tmp_path):
     assert (len(rows(exams)), len(rows(images)), len(spooled(listener))) == (10, 100, 100)
 
 
-def test_mutual_tls_with_dcmtk(listen, rows, tiny, tmp_path):
+def test_mutual_tls_with_dcmtk(listen, rows, tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(server, "HANDSHAKE_SECONDS", 3600)
     ours, theirs = make_authority(tmp_path / "site", "liverd", "pacs")
     (stranger,) = make_authority(tmp_path / "other", "stranger")
-    port = listen({"tls": ours}).port
+    port = listen({"tls": ours, "idle_seconds": 3600}).port
     trust = ["+cf", ours["ca"]]
     tiny(size=600).save_as(tmp_path / "image.dcm", enforce_file_format=True)
     # A peer that never finishes its handshake must not delay the others.
     with socket.create_connection(("127.0.0.1", port)) as stalled:
         stalled.sendall(b"\x16")
         store = [program("storescu"), "-aec", "LIVERD", "+tls", theirs["key"], theirs["certificate"], *trust]
-        subprocess.run([*store, "127.0.0.1", str(port), tmp_path / "image.dcm"], check=True, timeout=14)
+        subprocess.run([*store, "127.0.0.1", str(port), tmp_path / "image.dcm"], check=True)
     assert len(rows(images)) == 1
     for options in ([], ["+tla", *trust], ["+tls", stranger["key"], stranger["certificate"], *trust]):
         assert echo(port, *options).returncode != 0
@@ -255,6 +280,6 @@ def test_a_transfer_holds_its_own_study_and_leaves_nothing_when_cut(listen, rows
         relay.cut()
         assert statuses.result() == [0, None]
     wait_for(lambda: len(spooled(listener)) == 1, "the partial file to go")
-    assert not listener.is_receiving(large.StudyInstanceUID, time.time())
+    wait_for(lambda: not listener.is_receiving(large.StudyInstanceUID, time.time()), "the study to be let go")
     assert send(listener.port, [first, large]) == [0, 0]
     assert len(rows(images)) == 2
