@@ -9,6 +9,8 @@ from liverd.models.ultrasound.results import Grading, SetAside
 
 # The Manufacturer of everything that liverd writes, by which it knows its own objects when a PACS forwards them.
 MANUFACTURER = "liverd"
+# In an identity, the key beside "Value" for the bytes of text that is not plain ASCII, as Latin-1.
+RECEIVED = "Received"
 
 
 class ReportKind(StrEnum):

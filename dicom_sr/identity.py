@@ -4,15 +4,18 @@ Values go around pydicom's and highdicom's checks, which would stop at an invali
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, tzinfo
 from typing import Any
 
 from pydicom import DataElement, Dataset, Sequence, config
-from pydicom.charset import STAND_ALONE_ENCODINGS, custom_encoders, default_encoding, python_encoding
+from pydicom.charset import STAND_ALONE_ENCODINGS, python_encoding
 from pydicom.datadict import dictionary_VR, tag_for_keyword
+from pydicom.multival import MultiValue
 from pydicom.uid import generate_uid
-from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
+from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR, PersonName
+
+from liverd.dicom_sr.content import RECEIVED
 
 # A PACS files a report by these, so they are copied as they are, valid or not.
 ALWAYS_PRESENT = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "ReferringPhysicianName")
@@ -20,7 +23,9 @@ COPIED_IF_PRESENT = ("IssuerOfPatientID", "StudyDescription")
 ISSUER_SEQUENCES = ("IssuerOfPatientIDQualifiersSequence", "IssuerOfAccessionNumberSequence")
 ISSUER_PARTS = ("LocalNamespaceEntityID", "UniversalEntityID", "UniversalEntityIDType", "IdentifierTypeCode")
 SEXES = {"M": "M", "F": "F", "O": "O", "MALE": "M", "FEMALE": "F", "OTHER": "O"}
-UTF_8 = "ISO_IR 192"
+UTF_8, LATIN_1 = "ISO_IR 192", "ISO_IR 100"
+# These can't spell ASCII, so they are valid only after another set.
+KANJI_SETS = ("ISO 2022 IR 87", "ISO 2022 IR 159")
 
 Identity = Mapping[str, Any]
 
@@ -35,14 +40,8 @@ def unchecked(**values: Any) -> Dataset:
 
 
 def patient_and_study(identity: Identity) -> Dataset:
-    values: dict[str, Any] = {keyword: _text(identity, keyword) for keyword in ALWAYS_PRESENT}
-    values |= {keyword: text for keyword in COPIED_IF_PRESENT if (text := _text(identity, keyword))}
-    for keyword in ISSUER_SEQUENCES:
-        for item in _values(identity, keyword)[:1]:
-            if parts := {part: text for part in ISSUER_PARTS if (text := _text(item, part))}:
-                values[keyword] = [unchecked(**parts)]
     return unchecked(
-        **values,
+        **_copied(identity, _text),
         StudyInstanceUID=_text(identity, "StudyInstanceUID") or generate_uid(None),
         PatientSex=SEXES.get(_text(identity, "PatientSex").strip().upper(), ""),
         PatientBirthDate=_date(_text(identity, "PatientBirthDate")),
@@ -60,45 +59,57 @@ def source_zone(identity: Identity) -> tzinfo | None:
 
 
 def declare_character_set(document: Dataset, identity: Identity) -> None:
-    """The source's own, which its PACS is known to read, if it can spell everything. Otherwise UTF-8."""
+    """Give the identity its source's very bytes and character set, so that a PACS reads the two alike.
+
+    Scanners often declare the wrong set, and then any conversion would make another name, or another patient. Only
+    a report whose own words go beyond ASCII is converted, to UTF-8.
+    """
     terms = [str(term or "").strip() for term in _values(identity, "SpecificCharacterSet")]
-    if all(term in python_encoding and (len(terms) == 1 or term not in STAND_ALONE_ENCODINGS) for term in terms):
-        # pydicom reads the default repertoire as Latin-1, but it is ASCII.
-        encodings = ["ascii" if python_encoding[term] == default_encoding else python_encoding[term] for term in terms]
-        if all(_can_spell(text, encodings) for text in _texts_beyond_ascii(document)):
-            if set(encodings) - {"ascii"}:
-                document.SpecificCharacterSet = terms
-            return
-    document.SpecificCharacterSet = UTF_8
+    if terms and terms[0] in KANJI_SETS:
+        terms.insert(0, "")
+    is_declared = bool(set(terms) - {"", "ISO_IR 6", "ISO 2022 IR 6"})
+    is_valid = all(term in python_encoding and (len(terms) == 1 or term not in STAND_ALONE_ENCODINGS) for term in terms)
+    document.update(unchecked(**_copied(identity, _as_received)))
+    texts = list(_texts(document))
+    if terms != [UTF_8] and any(isinstance(text, str) and not text.isascii() for text in texts):
+        document.update(unchecked(**_copied(identity, _text), SpecificCharacterSet=UTF_8))
+    elif any(isinstance(text, bytes) for text in texts):
+        document.update(unchecked(SpecificCharacterSet=terms if is_declared else LATIN_1))
+    elif is_declared and is_valid:
+        document.SpecificCharacterSet = terms
 
 
-def _texts_beyond_ascii(dataset: Dataset) -> Iterator[str]:
+def _copied(identity: Identity, read: Callable[[Any, str], str | bytes]) -> dict[str, Any]:
+    values: dict[str, Any] = {keyword: read(identity, keyword) for keyword in ALWAYS_PRESENT}
+    values |= {keyword: text for keyword in COPIED_IF_PRESENT if (text := read(identity, keyword))}
+    for keyword in ISSUER_SEQUENCES:
+        for item in _values(identity, keyword)[:1]:
+            if parts := {part: text for part in ISSUER_PARTS if (text := read(item, part))}:
+                values[keyword] = [unchecked(**parts)]
+    return values
+
+
+def _texts(dataset: Dataset) -> Iterator[str | bytes]:
     for element in dataset.values():
         if isinstance(element.value, Sequence):
             for item in element.value:
-                yield from _texts_beyond_ascii(item)
-        elif element.VR in CUSTOMIZABLE_CHARSET_VR and not (text := str(element.value)).isascii():
-            # pydicom encodes a name part by part.
-            yield from re.split("[=^]", text) if element.VR == "PN" else [text]
+                yield from _texts(item)
+        elif element.VR in CUSTOMIZABLE_CHARSET_VR:
+            for value in element.value if isinstance(element.value, MultiValue) else [element.value]:
+                yield (value.original_string or str(value)) if isinstance(value, PersonName) else value or ""
 
 
-def _can_spell(text: str, encodings: list[str]) -> bool:
-    """Only with code extensions can one value mix character sets."""
-    pieces = set(text) if len(encodings) > 1 else {text}
-    return all(piece.isascii() or any(_encodes(piece, encoding) for encoding in encodings) for piece in pieces)
+def _entry(identity: Any, keyword: str) -> Mapping[str, Any]:
+    entry = identity.get(f"{tag_for_keyword(keyword):08X}") if isinstance(identity, Mapping) else None
+    return entry if isinstance(entry, Mapping) else {}
 
 
-def _encodes(text: str, encoding: str) -> bool:
-    try:
-        custom_encoders[encoding](text) if encoding in custom_encoders else text.encode(encoding)
-    except UnicodeError:
-        return False
-    return True
+def _as_received(identity: Any, keyword: str) -> str | bytes:
+    return _entry(identity, keyword).get(RECEIVED, "").encode("latin-1") or _text(identity, keyword)
 
 
 def _values(identity: Any, keyword: str) -> list[Any]:
-    entry = identity.get(f"{tag_for_keyword(keyword):08X}") if isinstance(identity, Mapping) else None
-    values = entry.get("Value") if isinstance(entry, Mapping) else None
+    values = _entry(identity, keyword).get("Value")
     return values if isinstance(values, list) else []
 
 

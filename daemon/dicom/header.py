@@ -1,6 +1,5 @@
 """The few attributes that place an image in an exam. Pixels and all other attributes are left unread."""
 
-import io
 import math
 import struct
 import zlib
@@ -12,15 +11,13 @@ from typing import Any, BinaryIO
 
 from pydicom import Dataset
 from pydicom.errors import BytesLengthException, InvalidDicomError
-from pydicom.filereader import read_dataset, read_preamble
 from pydicom.tag import BaseTag, Tag
-from pydicom.uid import UID, DeflatedExplicitVRLittleEndian, ExplicitVRBigEndian, ImplicitVRLittleEndian
+from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
+from liverd.daemon.dicom.attributes import TooLarge, read_attributes, read_file_meta
 from liverd.daemon.dicom.classes import CAPTURE_CLASSES, ULTRASOUND_CLASSES
+from liverd.dicom_sr.content import MANUFACTURER, RECEIVED
 
-# Bounds the time and memory that sequences before the pixels can take, however wide or deep.
-MAX_HEADER_BYTES = 2**20
-MAX_INFLATED_BYTES = 16 * 2**20
 MAX_TEXT_LENGTH = 256
 
 _IDENTITY = """SpecificCharacterSet PatientName PatientID IssuerOfPatientID IssuerOfPatientIDQualifiersSequence
@@ -30,11 +27,9 @@ _IDENTITY = """SpecificCharacterSet PatientName PatientID IssuerOfPatientID Issu
 _PLACEMENT = """SOPClassUID SOPInstanceUID SeriesInstanceUID SeriesNumber InstanceNumber NumberOfFrames Modality
     Manufacturer ManufacturerModelName""".split()  # noqa: SIM905
 _TAGS = {keyword: Tag(keyword) for keyword in _IDENTITY + _PLACEMENT}
-_WANTED: list[BaseTag | int] = list(_TAGS.values())
-_LAST_TAG = int(max(_WANTED))
+_WANTED = [int(tag) for tag in _TAGS.values()]
+_LAST_TAG = max(_WANTED)
 _FIRST_ITEM_TAG = 0xFFFE0000
-# Tiny elements cost time out of proportion to their bytes.
-_LEAST_READ_COST = 32
 _CAPTURE_MODALITIES = ("US", "OT", "SC", "")
 _PARSE_ERRORS = (
     BytesLengthException,
@@ -63,9 +58,11 @@ class ExamIdentity:
 
 
 class Header:
-    def __init__(self, dataset: Dataset, announced_class: str) -> None:
+    def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
-        self.sop_class_uid = self.text("SOPClassUID") or announced_class
+        # pydicom drops an element's bytes once it has decoded them.
+        self._undecoded = dict(dataset.items())
+        self.sop_class_uid = self.text("SOPClassUID") or str(dataset.file_meta.get("MediaStorageSOPClassUID") or "")
         self.sop_instance_uid = self.text("SOPInstanceUID")
         self.series_uid = self.text("SeriesInstanceUID")
         self.exam = ExamIdentity(self.text("StudyInstanceUID"), self.text("PatientID"), self.text("IssuerOfPatientID"))
@@ -73,7 +70,7 @@ class Header:
     @property
     def is_ultrasound(self) -> bool:
         if self.sop_class_uid in CAPTURE_CLASSES:
-            return self.text("Modality").upper() in _CAPTURE_MODALITIES and self.text("Manufacturer") != "liverd"
+            return self.text("Modality").upper() in _CAPTURE_MODALITIES and self.text("Manufacturer") != MANUFACTURER
         return self.sop_class_uid in ULTRASOUND_CLASSES
 
     def require_uids(self) -> None:
@@ -134,44 +131,35 @@ class Header:
         return None
 
     def _identity(self) -> dict[str, Any]:
-        identity = {}
+        identity, dataset = {}, Dataset(dict(self._undecoded))
         for keyword in _IDENTITY:
             if keyword in ("PatientSize", "PatientWeight") and self._number(keyword) is None:
                 continue
             with suppress(*_PARSE_ERRORS):
-                identity[f"{_TAGS[keyword]:08X}"] = self._dataset[_TAGS[keyword]].to_json_dict(None, 0)
+                identity[f"{_TAGS[keyword]:08X}"] = _as_json(dataset, _TAGS[keyword])
         return identity
 
 
-class _Metered(io.BufferedReader):
-    """Skipping a value is free, and reading one counts."""
-
-    budget = MAX_HEADER_BYTES
-
-    def read(self, size: int | None = -1) -> bytes:
-        self.budget -= MAX_HEADER_BYTES if size is None or size < 0 else max(size, _LEAST_READ_COST)
-        if self.budget < 0:
-            raise BadHeader("The attributes before the pixels are too large")
-        return super().read(size)
-
-
-def read_file_meta(stream: BinaryIO) -> tuple[Dataset, UID]:
-    """Leave the stream at the data set. A bare data set, as old archives export, counts as implicit VR."""
-    try:
-        read_preamble(stream, force=True)
-        meta = read_dataset(stream, False, True, stop_when=lambda tag, _vr, _length: tag.group != 2)
-        return meta, UID(meta.get("TransferSyntaxUID") or ImplicitVRLittleEndian)
-    except _PARSE_ERRORS as error:
-        raise BadHeader("The file is not DICOM") from error
+def _as_json(dataset: Dataset, tag: BaseTag) -> dict[str, Any]:
+    received, element = dataset.get_item(tag), dataset[tag]
+    if element.VR == "SQ":
+        items = [{f"{inner:08X}": _as_json(item, inner) for inner in sorted(item.keys())} for item in element.value]
+        return {"vr": "SQ", "Value": items}
+    entry = element.to_json_dict(None, 0)
+    if element.VR in CUSTOMIZABLE_CHARSET_VR and isinstance(content := received.value, bytes):
+        text = content.rstrip(b"\0 ").decode("latin-1")
+        if not text.isascii() or "\x1b" in text:
+            entry[RECEIVED] = text
+    return entry
 
 
 def read_header(path: Path) -> Header:
-    with _Metered(io.FileIO(path)) as stream:
-        meta, syntax = read_file_meta(stream)
+    with path.open("rb") as stream:
         try:
-            return Header(_read_attributes(stream, syntax), str(meta.get("MediaStorageSOPClassUID") or ""))
-        except RecursionError as error:
-            raise BadHeader("Sequences are nested too deeply") from error
+            # Some scanners leave a stray item tag in mid-header, and the attributes go on after it.
+            return Header(read_attributes(stream, _WANTED, lambda tag, *_: _LAST_TAG < tag < _FIRST_ITEM_TAG)[0])
+        except TooLarge as error:
+            raise BadHeader(str(error)) from None
         except (*_PARSE_ERRORS, OSError) as error:
             # pydicom raises a bare OSError for a sequence that is cut short. A real one has a number.
             if getattr(error, "errno", None):
@@ -179,17 +167,9 @@ def read_header(path: Path) -> Header:
             raise BadHeader("The data set can't be parsed") from error
 
 
-def _read_attributes(stream: BinaryIO, syntax: UID) -> Dataset:
-    if syntax == DeflatedExplicitVRLittleEndian:
-        inflated = zlib.decompressobj(-zlib.MAX_WBITS).decompress(
-            stream.read(MAX_HEADER_BYTES // 2), MAX_INFLATED_BYTES
-        )
-        stream = _Metered(io.BytesIO(inflated))
-    return read_dataset(
-        stream,
-        is_implicit_VR=syntax == ImplicitVRLittleEndian,
-        is_little_endian=syntax != ExplicitVRBigEndian,
-        # Some scanners leave a stray item tag in mid-header, and the attributes go on after it.
-        stop_when=lambda tag, _vr, _length: _LAST_TAG < int(tag) < _FIRST_ITEM_TAG,
-        specific_tags=_WANTED,
-    )
+def data_set_start(stream: BinaryIO) -> int:
+    try:
+        read_file_meta(stream)
+    except (*_PARSE_ERRORS, TooLarge) as error:
+        raise BadHeader("The file is not DICOM") from error
+    return stream.tell()

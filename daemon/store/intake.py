@@ -13,7 +13,7 @@ from sqlalchemy import Connection, Row, bindparam, func, select
 
 from liverd.config.settings import Settings
 from liverd.daemon.clock import steady_time
-from liverd.daemon.dicom.header import BadHeader, Header, read_file_meta, read_header
+from liverd.daemon.dicom.header import BadHeader, Header, data_set_start, read_header
 from liverd.daemon.store import counters
 from liverd.daemon.store.database import Database
 from liverd.daemon.store.exams import TWO_EXAMS, TWO_PATIENTS, hold, replace_unreadable, reprocess
@@ -107,8 +107,7 @@ class Intake:
         return self._admit_stream(io.BytesIO(content), origin)
 
     def _admit_stream(self, stream: BinaryIO, origin: Origin) -> Outcome:
-        read_file_meta(stream)
-        header_length = stream.tell()
+        header_length = data_set_start(stream)
         stream.seek(0)
         file = self.begin(stream.read(header_length))
         try:
@@ -148,16 +147,15 @@ class Intake:
             self._hold(connection, [exam.id, *(copy.exam_id for copy in copies)], TWO_EXAMS)
         return Outcome.STORED
 
-    @staticmethod
-    def _repeat(connection: Connection, exam: Row, image: Row, file: SpoolFile, origin: Origin) -> Outcome:
-        """A resend changes nothing, except to bring back pixels that have expired or to retry an exam that failed."""
-        if image.file is None and image.state != "conflict":
+    def _repeat(self, connection: Connection, exam: Row, image: Row, file: SpoolFile, origin: Origin) -> Outcome:
+        """A resend changes nothing, except to bring back pixels that are gone or to retry an exam that failed."""
+        is_gone = image.state != "conflict" and not (image.file and self._spool.path(image.file).exists())
+        if is_gone:
             connection.execute(images.update().where(images.c.id == image.id).values(file=file.path.name))
             connection.execute(_CHANGE_EXAM, {"exam_id": exam.id, "changed_at": time.time()})
-            return Outcome.STORED
         if (origin, exam.state) == ("live", "done") and connection.scalar(_HAS_FAILED, {"exam_id": exam.id}):
             reprocess(connection, exam.id)
-        return Outcome.DUPLICATE
+        return Outcome.STORED if is_gone else Outcome.DUPLICATE
 
     def _exam_of(self, connection: Connection, header: Header, origin: Origin) -> Row:
         in_study = connection.execute(_STUDY_EXAMS, {"study_uid": header.exam.study_uid}).all()

@@ -112,3 +112,11 @@ def test_a_resend_brings_back_expired_pixels_and_reopens_nothing(admit, rows, ti
     admit(tiny())
     assert Spool(settings.state_dir).path(rows(images)[0].file).exists()
     assert rows(exams)[0].state == "done"
+
+
+def test_a_resend_restores_a_file_that_has_vanished(admit, rows, tiny, settings):
+    spool = Spool(settings.state_dir)
+    admit(tiny())
+    spool.remove(rows(images)[0].file)
+    admit(tiny())
+    assert list(spool.names()) == [image.file for image in rows(images)]

@@ -13,7 +13,8 @@ from liverd.daemon.simulation.datasets import ultrasound_dataset
 from liverd.models.ultrasound.cleaning import clean_frame
 from liverd.models.ultrasound.frames import Region, RegionKind
 from liverd.models.ultrasound.results import SetAside
-from tests.pixels.screens import encapsulated, file_of, jpeg, rgb, screen
+from liverd.models.ultrasound.simulation.overlays import draw_overlays
+from tests.pixels.screens import encapsulated, fan_mask, file_of, jpeg, rgb, screen
 from tests.support.environment import program, real_data
 
 GREY = screen()
@@ -63,6 +64,7 @@ SAME_PICTURE = {
     "16 bits": lambda: ultrasound_dataset(WIDE * 257),
     "12 bits": lambda: ultrasound_dataset(WIDE << 4, BitsStored=12, HighBit=11),
     "12 bits under stray high bits": lambda: ultrasound_dataset(WIDE << 4 | 0x8000, BitsStored=12, HighBit=11),
+    "12 bits at the top of the word": lambda: ultrasound_dataset(WIDE << 8, BitsStored=12, HighBit=15),
     "12 bits called 16": lambda: ultrasound_dataset(WIDE << 4),
     "8 bits called 16": lambda: ultrasound_dataset(WIDE),
     "signed": lambda: ultrasound_dataset(WIDE << 8 ^ 0x8000, PixelRepresentation=1),
@@ -102,6 +104,7 @@ def test_every_lossless_encoding_cleans_to_the_same_pixels(encoding):
         ("dcmcjpeg +eb", 2),
         ("dcmcjpeg +eb +cr", 2),
         ("dcmcjpeg +ee +be", 2),
+        ("dcmcjpeg +ee +bt", 2),
     ],
 )
 def test_files_written_by_dcmtk(tmp_path, pixels, command, error):
@@ -109,6 +112,34 @@ def test_files_written_by_dcmtk(tmp_path, pixels, command, error):
     name, *options = command.split()
     subprocess.run([program(name), *options, tmp_path / "in", tmp_path / "out"], check=True)
     assert np.abs(pixels_of(tmp_path / "out").astype(int) - pixels).mean() <= error
+
+
+ODD_CLIP = np.random.default_rng(0).integers(0, 256, (3, 5, 7), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("dataset", "expected"),
+    [
+        (lambda: ultrasound_dataset(ODD_CLIP), ODD_CLIP),
+        (lambda: ultrasound_dataset(ODD_CLIP.astype(np.uint16) << 8), ODD_CLIP),
+        (lambda: palette(RAMP.astype(np.uint8), bits=8), [GREY]),
+        (lambda: palette(RAMP << 8), [GREY]),
+    ],
+    ids=["frames of an odd length", "16 bits", "palette of 8 bits", "palette of 16 bits"],
+)
+def test_big_endian_words(tmp_path, dataset, expected):
+    """By way of implicit VR, bytes become words."""
+    (path := tmp_path / "image").write_bytes(file_of(dataset()))
+    for syntax in ("+ti", "+tb"):
+        subprocess.run([program("dcmconv"), syntax, path, path], check=True)
+    assert np.array_equal([frame.pixels for frame in decoded(path).frames], expected)
+
+
+@pytest.mark.parametrize("claim", ["NO", "YES", None])
+def test_burned_in_text_is_removed_whatever_the_header_claims(claim):
+    marked = draw_overlays(rgb(screen()))
+    cleaned = clean_frame(decoded(ultrasound_dataset(marked, BurnedInAnnotation=claim)).frames[0])
+    assert marked[fan_mask()].max() > 200 > cleaned.pixels.max()
 
 
 def adobe_jpeg():

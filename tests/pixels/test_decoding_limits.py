@@ -10,13 +10,14 @@ from pydicom.encaps import generate_frames
 
 from liverd.config.settings import Limits
 from liverd.daemon.dicom.decoding import MAX_FRAMES, Undecodable, decode_frames
+from liverd.daemon.dicom.header import read_header
 from liverd.daemon.simulation.datasets import ultrasound_dataset
 from liverd.models.ultrasound.frames import Region, RegionKind
 from liverd.models.ultrasound.results import SetAside
 from tests.pixels.screens import encapsulated, file_of, jpeg, screen
 
 SMALL = np.ascontiguousarray(screen()[200:264, 280:344])
-PIXEL_DATA = b"\xe0\x7f\x10\x00"
+PIXEL_DATA, ITEM = b"\xe0\x7f\x10\x00", b"\xfe\xff\x00\xe0"
 
 
 @contextlib.contextmanager
@@ -66,6 +67,34 @@ def test_a_deflate_bomb(start):
     head = packer.compress(start) + packer.flush(zlib.Z_FULL_FLUSH)
     megabyte = packer.compress(bytes(1 << 20)) + packer.flush(zlib.Z_FULL_FLUSH)
     assert refusal(meta + head + megabyte * 3000) is SetAside.TOO_LARGE
+
+
+def with_private_sequence(group, items):
+    """Of unknown length, so that it can't be skipped."""
+    whole, following = file_of(ultrasound_dataset(SMALL)), b"\x10\x00\x10\x00PN" if group == 9 else PIXEL_DATA
+    sequence = struct.pack("<HH4si", group, 0x1001, b"SQ", -1) + items + b"\xfe\xff\xdd\xe0" + bytes(4)
+    return whole.replace(following, sequence + following, 1)
+
+
+@pytest.mark.parametrize(
+    "items",
+    [(ITEM + bytes(4)) * 20_000, (ITEM + b"\xff" * 4 + b"\x29\x00\x01\x10SQ\0\0" + b"\xff" * 4) * 5000],
+    ids=["wide", "nested"],
+)
+def test_endless_sequences_before_the_pixels(items):
+    with pytest.raises(Undecodable) as raised:
+        decode_frames(with_private_sequence(0x29, items), Limits())
+    assert raised.value.reason is SetAside.TOO_LARGE
+
+
+@pytest.mark.parametrize("group", [0x09, 0x29])
+def test_raw_data_in_a_private_sequence_is_passed_over(tmp_path, group):
+    raw = struct.pack("<HH4sI", group, 0x1002, b"OB", 40 << 20) + bytes(40 << 20)
+    (path := tmp_path / "image").write_bytes(with_private_sequence(group, ITEM + struct.pack("<I", len(raw)) + raw))
+    with memory_under(12):
+        assert read_header(path).exam.patient_id == "SIM"
+        assert np.array_equal(decode_frames(path, Limits()).frames[0].pixels, SMALL)
+    path.unlink()
 
 
 def test_a_palette_bomb():

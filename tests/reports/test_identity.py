@@ -1,20 +1,26 @@
 """A report must be filed under its source's patient and study, whatever the source looks like."""
 
+import json
 import logging
 from datetime import UTC, datetime
+from io import BytesIO
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydicom import Dataset
+from pydicom import Dataset, dcmread
+from pydicom.uid import ComprehensiveSRStorage, ImplicitVRLittleEndian
+from pynetdicom import AE, evt
 
+from liverd.config.settings import Peer
 from liverd.daemon.dicom.header import read_header
+from liverd.daemon.dicom.sending import store_transport
 from liverd.dicom_sr.content import ReportKind
 from liverd.dicom_sr.identity import patient_and_study, unchecked
 from liverd.dicom_sr.reports import build_reports
 from tests.reports.exams import complaints, encoded, exam_report, image_dataset, named, prose, reread, source_image
-from tests.support.environment import real_data
+from tests.support.environment import free_port, real_data
 
 RETIRED_CINE = "1.2.840.10008.5.1.4.1.1.3"
 FRAME = np.zeros((8, 8), np.uint8)
@@ -44,11 +50,55 @@ def test_names_keep_their_character_set_unless_it_cannot_spell_the_report(tmp_pa
     assert "Ŝ ≥ ก." in prose(text)
 
 
-@pytest.mark.parametrize("declared", [None, "ISO_IR 6", "LATIN", ["ISO_IR 192", "ISO_IR 100"]])
-def test_an_undeclared_or_invalid_character_set_becomes_utf_8(declared):
-    report = exam_report(study={"PatientName": "Müller^Jörg", "SpecificCharacterSet": declared})
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("declared", "name", "written"),
+    [
+        ("ISO_IR 192", "Müller^Jörg".encode("latin-1"), None),
+        ("ISO_IR 203", "Œuvre^Žofia".encode("iso8859-15"), None),
+        ("ISO IR 144", "Иванов".encode("iso8859-5"), None),
+        ("GBK", "王^昞".encode("gbk"), None),
+        (["", "ISO 2022 IR 149"], "홍^길동".encode("euc-kr"), None),
+        (["", "ISO 2022 IR 100"], b"M\x1b-A\xfcller", None),
+        ("ISO 2022 IR 87", "山田".encode("iso2022_jp"), ["", "ISO 2022 IR 87"]),
+        ("", "Müller^Jörg".encode(), "ISO_IR 100"),
+    ],
+)
+def test_an_identity_keeps_its_bytes_whatever_set_is_declared(tmp_path, implicit_only_pacs, declared, name, written):
+    def spelling(dataset):
+        places = [(dataset, "PatientName"), (dataset, "PatientID")]
+        places += [(dataset.IssuerOfAccessionNumberSequence[0], "LocalNamespaceEntityID")]
+        return [item.get_item(keyword).value.rstrip() for item, keyword in places]
+
+    study = {"SpecificCharacterSet": declared, "PatientName": name, "PatientID": name}
+    study["IssuerOfAccessionNumberSequence"] = [unchecked(LocalNamespaceEntityID=name)]
+    (source := tmp_path / "source.dcm").write_bytes(encoded(image_dataset(source_image(1), **study)))
+    identity = json.loads(json.dumps(read_header(source).exam_facts()["identity"]))
+    content = encoded(build_reports(exam_report(identity=identity))[ReportKind.TEXT])
+    peer, stored = implicit_only_pacs
+    with store_transport(peer, "LIVERD") as send:
+        send(content)
+    for report in (dcmread(BytesIO(content)), stored.pop()):
+        assert spelling(report) == [name] * 3
+        assert report.SpecificCharacterSet == (written or declared)
+        assert "Steatosis of uncertain grade" in prose(report)
+
+
+@pytest.fixture(scope="module")
+def implicit_only_pacs():
+    entity, port, stored = AE("PACS"), free_port(), []
+    entity.add_supported_context(ComprehensiveSRStorage, ImplicitVRLittleEndian)
+    handlers = [(evt.EVT_C_STORE, lambda event: stored.append(event.dataset) or 0)]
+    entity.start_server(("127.0.0.1", port), block=False, evt_handlers=handlers)
+    yield Peer(name="pacs", ae_title="PACS", host="127.0.0.1", port=port, timeout_seconds=180), stored
+    entity.shutdown()
+
+
+@pytest.mark.parametrize("declared", [None, "ISO_IR 100", "LATIN", ["ISO_IR 192", "ISO_IR 100"]])
+def test_words_beyond_ascii_make_a_report_utf_8(declared):
+    report = exam_report(study={"SpecificCharacterSet": declared}, lab_sentences=("≥ 5.",))
     text = reread(build_reports(report)[ReportKind.TEXT])
-    assert (text.PatientName, text.SpecificCharacterSet) == ("Müller^Jörg", "ISO_IR 192")
+    assert text.SpecificCharacterSet == "ISO_IR 192" and "≥ 5." in prose(text)
 
 
 def test_issuers_and_the_zone_are_carried(tmp_path):
@@ -61,6 +111,16 @@ def test_issuers_and_the_zone_are_carried(tmp_path):
         assert all(stored[tag] == element for tag, element in Dataset.from_json(report.identity).items())
         assert (stored.ContentDate, stored.ContentTime) == ("20260301", "200000")
         assert complaints(dataset, tmp_path) == []
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_invalid_identifiers_reach_a_peer_that_takes_only_implicit_vr(implicit_only_pacs):
+    peer, stored = implicit_only_pacs
+    study = {"StudyInstanceUID": "1.02." + "4" * 70, "PatientID": "P" * 90, "AccessionNumber": "A" * 20}
+    with store_transport(peer, "LIVERD") as send:
+        send(encoded(build_reports(exam_report(study=study))[ReportKind.CODED]))
+    report = stored.pop()
+    assert {keyword: report[keyword].value for keyword in study} == study
 
 
 def test_invalid_identifiers_are_neither_rewritten_nor_logged(caplog, recwarn):

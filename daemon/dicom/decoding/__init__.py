@@ -6,8 +6,10 @@ from io import BytesIO
 from pathlib import Path
 
 import numpy as np
+from pydicom.uid import ExplicitVRBigEndian
 
 from liverd.config.settings import Limits
+from liverd.daemon.dicom.attributes import TooLarge
 from liverd.daemon.dicom.decoding.codecs import (
     DECODERS,
     check_syntax,
@@ -16,7 +18,7 @@ from liverd.daemon.dicom.decoding.codecs import (
     native_frame_bytes,
 )
 from liverd.daemon.dicom.decoding.display import Display
-from liverd.daemon.dicom.decoding.errors import DAMAGE, Undecodable, unreadable
+from liverd.daemon.dicom.decoding.errors import DAMAGE, Undecodable, too_large, unreadable
 from liverd.daemon.dicom.decoding.fragments import locate_frames
 from liverd.daemon.dicom.decoding.header import Header, read_header, read_regions
 from liverd.models.ultrasound.frames import Frame
@@ -45,6 +47,8 @@ def decode_frames(source: Path | bytes, limits: Limits, *, only: int | None = No
     with BytesIO(source) if isinstance(source, bytes) else source.open("rb") as stream:
         try:
             return _decode(read_header(stream, limits), limits, only)
+        except TooLarge as error:
+            raise too_large(str(error).lower()) from None
         except DAMAGE as error:
             raise unreadable(f"the file is damaged or is not a DICOM image ({type(error).__name__})") from None
 
@@ -79,10 +83,17 @@ def _sample(header: Header) -> list[int]:
 
 def _native_reader(header: Header, length: int) -> Callable[[int], np.ndarray]:
     start, size = header.stream.tell(), native_frame_bytes(header)
+    is_swapped = header.syntax == ExplicitVRBigEndian and (header.bits_allocated == 16 or header.pixel_vr == "OW")
 
     def read(index: int) -> np.ndarray:
-        header.stream.seek(start + index * size)
-        return decode_native(header.stream.read(max(0, min(size + size % 2, length - index * size))), header)
+        # Whole words, as a frame of an odd length may begin or end in the middle of one.
+        lead = index * size % 2
+        first = index * size - lead
+        header.stream.seek(start + first)
+        data = header.stream.read(max(0, min(size + size % 2, length - first)))
+        if is_swapped:
+            data = np.frombuffer(data, np.uint16).byteswap().tobytes()
+        return decode_native(data[lead : lead + size], header)
 
     return read
 

@@ -38,8 +38,6 @@ def check_syntax(header: Header) -> None:
         raise unreadable("MPEG, H.264 and HEVC video is not decoded: send clips as JPEG, RLE or uncompressed")
     if header.syntax not in DECODERS:
         raise unreadable("there is no decoder for the transfer syntax")
-    if DECODERS[header.syntax] == "pillow" and header.bits_stored > 8:
-        raise unreadable("12-bit lossy JPEG is not decoded")
 
 
 def native_frame_bytes(header: Header) -> int:
@@ -51,11 +49,11 @@ def native_frame_bytes(header: Header) -> int:
 
 
 def decode_native(data: bytes, header: Header) -> np.ndarray:
+    """`data` is little endian."""
     size = native_frame_bytes(header)
     if len(data) < size:
         raise unreadable("the pixel data is cut short")
-    syntax = uid.ExplicitVRBigEndian if header.syntax == uid.ExplicitVRBigEndian else uid.ExplicitVRLittleEndian
-    return _with_pydicom(data, header, syntax, "", subsampled=size < header.frame_bytes)
+    return _with_pydicom(data, header, uid.ExplicitVRLittleEndian, "", subsampled=size < header.frame_bytes)
 
 
 def decode_compressed(data: bytes, header: Header, max_pixels: float) -> np.ndarray:
@@ -65,8 +63,11 @@ def decode_compressed(data: bytes, header: Header, max_pixels: float) -> np.ndar
             raise too_large(f"a compressed frame of {columns} x {rows} pixels is over limits.frame_megapixels")
         if (rows, columns, samples) != (header.rows, header.columns, header.samples) or bits > header.bits_allocated:
             raise unreadable("the compressed frame's size contradicts the header")
-    if DECODERS[header.syntax] == "pillow":
-        return _lossy_jpeg(data)
+        if DECODERS[header.syntax] == "pillow":
+            # Pillow stops at 8 bits. GDCM reads 12, though pydicom lets it only under another JPEG syntax's name.
+            if bits > 8:
+                return _with_pydicom(encapsulate([data]), header, uid.JPEGBaseline8Bit, "gdcm")
+            return _lossy_jpeg(data)
     try:
         return _with_pydicom(encapsulate([data]), header, header.syntax, DECODERS[header.syntax])
     except BaseException as error:
@@ -89,7 +90,6 @@ def _with_pydicom(data: bytes, header: Header, syntax: uid.UID, plugin: str, sub
         "pixel_representation": int(header.dataset.get("PixelRepresentation") == 1),
         "planar_configuration": int(not plugin and header.dataset.get("PlanarConfiguration") == 1),
         "pixel_keyword": "PixelData",
-        "pixel_vr": header.pixel_vr,
     }
     if syntax == uid.ExplicitVRLittleEndian and not subsampled and header.bits_stored == header.bits_allocated:
         options["view_only"] = True

@@ -38,9 +38,11 @@ class Display:
         for colour in ("Red", "Green", "Blue"):
             if segments := header.dataset.get(f"Segmented{colour}PaletteColorLookupTableData"):
                 _check_segments(np.frombuffer(segments, f"{byte_order}u{depth // 8}").tolist())
+            plain = f"{colour}PaletteColorLookupTableData"
+            if byte_order == ">" and (entries := header.dataset.get(plain)):
+                # pydicom reads these as little endian, whatever the syntax.
+                header.dataset[plain].value = np.frombuffer(entries, np.uint16).byteswap().tobytes()
         table = apply_color_lut(np.arange(1 << header.bits_stored, dtype=np.uint16), header.dataset)[:, :3]
-        if byte_order == ">" and table.itemsize == 2 and "RedPaletteColorLookupTableData" in header.dataset:
-            table = table.byteswap()
         # Some scanners put 8-bit levels in 16-bit entries.
         table = np.ascontiguousarray(table >> 8 if table.max() > 255 else table, dtype=np.uint8)
         return table[:, 0].copy() if (table == table[:, :1]).all() else table

@@ -1,25 +1,21 @@
 """The few attributes that describe the pixels, read without touching the rest."""
 
 from dataclasses import dataclass
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 from pydicom import uid
-from pydicom.dataset import Dataset, FileMetaDataset
-from pydicom.filereader import read_dataset, read_preamble
-from pydicom.tag import BaseTag
+from pydicom.dataset import Dataset
 
 from liverd.config.settings import Limits
+from liverd.daemon.dicom.attributes import UNDEFINED_LENGTH, InflatingReader, read_attributes
 from liverd.daemon.dicom.decoding.errors import DAMAGE, too_large, unreadable
-from liverd.daemon.dicom.decoding.inflating import InflatingReader
 from liverd.models.ultrasound.frames import Region, RegionKind
 
-_PIXEL_DATA, _UNDEFINED_LENGTH = 0x7FE00010, 0xFFFFFFFF
-_REGIONS, _TRANSFER_SYNTAX = 0x00186011, 0x00020010
-_IMAGE_PIXEL = [0x0002, 0x0004, 0x0006, 0x0008, 0x0010, 0x0011, 0x0100, 0x0101, 0x0103]
+_PIXEL_DATA, _REGIONS = 0x7FE00010, 0x00186011
+_IMAGE_PIXEL = [0x0002, 0x0004, 0x0006, 0x0008, 0x0010, 0x0011, 0x0100, 0x0101, 0x0102, 0x0103]
 _PALETTE = [first + channel for first in (0x1101, 0x1201, 0x1221) for channel in range(3)]
-_WANTED: list[BaseTag | int] = [_REGIONS, *(0x00280000 + element for element in _IMAGE_PIXEL + _PALETTE)]
-_MAX_ELEMENTS, _MAX_REGIONS = 50_000, 64
-_MAX_DEFLATED_HEADER_BYTES = 8 << 20
+_WANTED = [_REGIONS, *(0x00280000 + element for element in _IMAGE_PIXEL + _PALETTE)]
+_MAX_REGIONS = 64
 _CENTIMETRES = 3
 
 
@@ -45,54 +41,40 @@ class Header:
         return self.rows * self.columns * self.samples * self.bits_allocated // 8
 
 
-class _UpToPixels:
-    def __init__(self) -> None:
-        self.found: tuple[str | None, int] | None = None
-        self._seen = 0
-
-    def __call__(self, tag: BaseTag, vr: str | None, length: int) -> bool:
-        self._seen += 1
-        if self._seen > _MAX_ELEMENTS:
-            raise too_large(f"the header has more than {_MAX_ELEMENTS} elements")
-        if int(tag) == _PIXEL_DATA:
-            self.found = (vr, length)
-        return self.found is not None
-
-
 def read_header(stream: BinaryIO, limits: Limits) -> Header:
-    read_preamble(stream, force=True)
-    meta = read_dataset(stream, False, True, stop_when=lambda tag, *_: tag >> 16 != 2, specific_tags=[_TRANSFER_SYNTAX])
-    syntax = uid.UID(meta.get("TransferSyntaxUID") or uid.ImplicitVRLittleEndian)
-    inflating = None
-    if syntax == uid.DeflatedExplicitVRLittleEndian:
-        inflating = InflatingReader(stream, _MAX_DEFLATED_HEADER_BYTES)
-        stream = cast(BinaryIO, inflating)
-    stop = _UpToPixels()
-    implicit, little_endian = syntax == uid.ImplicitVRLittleEndian, syntax != uid.ExplicitVRBigEndian
-    dataset = read_dataset(stream, implicit, little_endian, stop_when=stop, specific_tags=_WANTED)
-    if stop.found is None:
+    found = []
+
+    def is_pixel_data(tag: int, vr: str | None, length: int) -> bool:
+        if tag == _PIXEL_DATA:
+            found.append((vr, length))
+        return bool(found)
+
+    dataset, stream = read_attributes(stream, _WANTED, is_pixel_data)
+    if not found:
         raise unreadable("the file holds no DICOM image")
-    vr, length = stop.found
+    vr, length = found[-1]
     stream.seek(stream.tell() + (12 if vr else 8))
-    dataset.file_meta = FileMetaDataset(meta)
     bits_allocated = int(dataset.BitsAllocated)
+    # Old files may keep their bits at the top of each word.
+    is_top_aligned = dataset.get("HighBit") == bits_allocated - 1
+    bits_stored = bits_allocated if is_top_aligned else int(dataset.get("BitsStored") or bits_allocated)
     header = Header(
         dataset=dataset,
-        syntax=syntax,
+        syntax=uid.UID(dataset.file_meta.TransferSyntaxUID),
         rows=int(dataset.Rows),
         columns=int(dataset.Columns),
         samples=int(dataset.get("SamplesPerPixel") or 1),
         bits_allocated=bits_allocated,
-        bits_stored=min(int(dataset.get("BitsStored") or bits_allocated), bits_allocated),
+        bits_stored=min(bits_stored, bits_allocated),
         photometric=str(dataset.get("PhotometricInterpretation") or "").strip().upper(),
         frame_count=max(1, int(dataset.get("NumberOfFrames") or 1)),
         stream=stream,
         pixel_vr=vr or "OW",
-        pixel_bytes=None if length == _UNDEFINED_LENGTH else length,
+        pixel_bytes=None if length == UNDEFINED_LENGTH else length,
     )
     _check(header, limits)
-    if inflating:
-        inflating.limit += limits.object_megabytes << 20
+    if isinstance(stream, InflatingReader):
+        stream.limit += limits.object_megabytes << 20
     return header
 
 
