@@ -1,4 +1,5 @@
 import subprocess
+import threading
 from contextlib import ExitStack
 
 import pytest
@@ -40,8 +41,8 @@ def queue(database, tiny):
 def courier(settings, database):
     with ExitStack() as running:
 
-        def start(destination):
-            started = Courier(Peer(**destination, timeout_seconds=2), settings, database)
+        def start(destination, timeout=180):
+            started = Courier(Peer(**destination, timeout_seconds=timeout), settings, database)
             started.start()
             running.callback(started.join)
             running.callback(started.stop)
@@ -51,7 +52,7 @@ def courier(settings, database):
 
 @pytest.mark.parametrize(
     ("behaviour", "cause"),
-    [(0xA700, "0xA700"), (0xC000, "0xC000"), (0x0122, "0x0122"), ("abort", "aborted"), ("hang", "did not answer")],
+    [(0xA700, "0xA700"), (0xC000, "0xC000"), (0x0122, "0x0122"), ("abort", "aborted")],
 )
 def test_a_failure_is_recorded_and_retried_under_the_same_uid(queue, courier, rows, behaviour, cause):
     with Pacs() as pacs:
@@ -62,6 +63,24 @@ def test_a_failure_is_recorded_and_retried_under_the_same_uid(queue, courier, ro
         assert rows(outbox)[0].state == "waiting"
         assert cause in rows(delivery_attempts)[0].error
         pacs.behaviour = 0x0000
+        wait_for(lambda: rows(outbox)[0].state == "delivered", "delivery")
+    assert {report.SOPInstanceUID for report in pacs.attempts} == {uid}
+
+
+def test_a_peer_that_never_answers_is_given_up_on_and_tried_again(queue, courier, rows):
+    awake = threading.Event()
+
+    class Asleep(Pacs):
+        def _on_store(self, event):
+            return awake.wait() and super()._on_store(event)
+
+    with Asleep() as pacs:
+        uid = queue()
+        courier(pacs.destination, timeout=1)
+        try:
+            wait_for(lambda: any("did not answer" in attempt.error for attempt in rows(delivery_attempts)), "a timeout")
+        finally:
+            awake.set()
         wait_for(lambda: rows(outbox)[0].state == "delivered", "delivery")
     assert {report.SOPInstanceUID for report in pacs.attempts} == {uid}
 

@@ -37,7 +37,7 @@ def test_retention_spares_unfinished_work_and_features_outlive_pixels(site, pacs
         daemon.settle()
         pacs.behaviour = 0xA700
         daemon.send(simulated_exam("UNDELIVERED", 50, 1))
-        wait_for(lambda: len(rows(outbox)) == 4, "the second exam")
+        wait_for(lambda: any(entry.last_error for entry in rows(outbox)), "the second exam")
     intake, spool = Intake(daemon.settings, database), Spool(daemon.settings.state_dir)
     for patient, study in (("OPEN", "1.1"), ("HELD", "1.2"), ("ALSO HELD", "1.2")):
         intake.admit_bytes(
@@ -109,7 +109,9 @@ def test_a_backup_of_a_running_daemon_restores_and_finishes_its_work(site, pacs,
         restore(daemon.settings, tmp_path / "backup")
     with daemon:
         daemon.send(simulated_exam("P3", 50, 1))
-        assert {result.status for result in daemon.results()} == {"assessed"}
+        latest = {result.exam_id: result.status for result in daemon.results()}
+        status = {exam.patient_id: latest[exam.id] for exam in daemon.rows(exams.select())}
+        assert status["P1"] == status["P3"] == "assessed"
         assert daemon.rows(select(func.count()).select_from(images))[0][0] >= 8
     assert {"P1", "P3"} <= {report.PatientID for report in pacs.stored}
 

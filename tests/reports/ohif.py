@@ -3,11 +3,8 @@
 import json
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
-
-from playwright.sync_api import TimeoutError as BrowserTimeout
 
 from tests.support.environment import REPO, missing_peer
 
@@ -66,16 +63,20 @@ def open_series(page, description):
 
 def labels_on_screen(page, description, first):
     """Open a coded report and read the lines beside its region. Each must lie wholly in the viewport."""
-    label = page.locator("svg.svg-layer tspan", has_text=first)
-    # On a busy machine OHIF sometimes shows the image without its labels, so the report may be opened again.
-    for seconds in (20, 60, 180):
-        # Coming straight from another coded report, it would stay on that one's image.
-        open_series(page, "liverd report")
-        page.get_by_text("Conclusions").wait_for()
-        open_series(page, description)
-        with suppress(BrowserTimeout):
-            label.wait_for(timeout=1000 * seconds)
-            break
+    # Coming straight from another coded report, OHIF would stay on that one's image.
+    open_series(page, "liverd report")
+    page.get_by_text("Conclusions").wait_for()
+    open_series(page, description)
+    # OHIF may learn which regions to show only after it has drawn the image, and does not draw again by itself.
+    page.wait_for_function(
+        """first => {
+            if ([...document.querySelectorAll("svg.svg-layer tspan")].some(line => line.textContent.includes(first)))
+                return true;
+            services.cornerstoneViewportService.getCornerstoneViewport("default")?.render();
+        }""",
+        arg=first,
+        polling=1000,
+    )
     lines, cut_off = page.evaluate("""() => {
         const layer = document.querySelector("svg.svg-layer"), edge = layer.getBoundingClientRect();
         const lines = [...layer.querySelectorAll("tspan")];
