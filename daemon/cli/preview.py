@@ -22,16 +22,17 @@ def preview(
 ) -> None:
     """Draw an image before and after its markers are stripped."""
     from liverd.daemon.dicom import thumbnails
-    from liverd.daemon.dicom.decoding import Undecodable
+    from liverd.daemon.dicom.decoding import Undecodable, decode_frames
     from liverd.models.errors import InputError
     from liverd.models.ultrasound.cleaning import clean_frame
 
     if out.exists() and out.samefile(image):
         raise InputError("--out names the image itself: choose another file")
     try:
-        chosen = thumbnails.pick_frame(image, offline_settings(config).limits, frame)
+        decoded = decode_frames(image, offline_settings(config).limits, only=frame)
     except Undecodable as error:
         raise InputError(f"can't read {image}: {error}") from None
+    chosen = decoded.frames[0]
     cleaned = clean_frame(chosen)
     picture = (thumbnails.cleaned_screen if cleaned_only else thumbnails.side_by_side)(chosen, cleaned)
     try:
@@ -40,3 +41,5 @@ def preview(
     except OSError as error:
         raise InputError(f"can't write {out}: {error.strerror}") from None
     typer.echo(f"Wrote {out}. Frame {chosen.number}: {thumbnails.verdict(cleaned)}.")
+    if failed := decoded.failed_frames:
+        typer.echo(f"Damaged and skipped: {failed} of the {failed + len(decoded.frames)} frames sampled.")

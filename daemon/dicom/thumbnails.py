@@ -20,15 +20,11 @@ def render_png(
     source: Path | bytes, limits: Limits, frame: int | None = None, view: View = "original", width: int | None = None
 ) -> bytes:
     """`frame` counts from 1, and is the first that decodes if None. Raises Undecodable."""
-    chosen = pick_frame(source, limits, frame)
+    chosen = decode_frames(source, limits, only=frame).frames[0]
     if view == "original":
         return encode_png(chosen.pixels, width)
     cleaned = clean_frame(chosen)
     return encode_png(cleaned_screen(chosen, cleaned) if view == "cleaned" else side_by_side(chosen, cleaned), width)
-
-
-def pick_frame(source: Path | bytes, limits: Limits, number: int | None) -> Frame:
-    return decode_frames(source, limits, only=number).frames[0]
 
 
 def verdict(cleaned: CleanFrame | SetAside) -> str:

@@ -18,11 +18,12 @@ def picture(png):
 
 
 def test_preview_shows_before_and_after(tmp_path):
-    (tmp_path / "image").write_bytes(file_of(ultrasound_dataset(SCREEN)))
+    (tmp_path / "image").write_bytes(file_of(ultrasound_dataset(np.stack([SCREEN] * 2)))[:-100])
     done = liverd("preview", tmp_path / "image", "--out", tmp_path / "new" / "preview.png")
     shown = picture((tmp_path / "new" / "preview.png").read_bytes())
     before, after = shown[:, :640], shown[:, -640:]
     assert "fan of" in done.stdout and np.array_equal(before[:30], SCREEN[:30])
+    assert "skipped: 1 of the 2 frames" in done.stdout
     assert not after[:40].any() and 100 < after.max() < 180
 
 
