@@ -5,7 +5,8 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
-from pydicom import Dataset, uid
+from pydicom import Dataset, dcmread, uid
+from pydicom.encaps import encapsulate, generate_frames
 
 from liverd.config.settings import Limits
 from liverd.daemon.dicom.decoding import DECODERS, MAX_FRAMES, Undecodable, decode_frames
@@ -187,6 +188,22 @@ def test_one_bad_frame_fails_alone(fragments, table):
     found = decoded(encapsulated(frames, codestreams, fragments=fragments, table=table))
     assert [frame.number for frame in found.frames] == [1, 3, 4] and found.failed_frames == 1
     assert all(np.abs(f.pixels.astype(int) - frames[f.number - 1]).mean() < 2 for f in found.frames)
+
+
+@pytest.mark.parametrize("pixels", [GREY, COLOUR], ids=["grey", "colour"])
+@pytest.mark.parametrize("process", ["+eb", "+e1", "+ee +bt"])
+def test_a_jpeg_that_ends_early_is_not_mistaken_for_one_with_a_grey_footer(tmp_path, pixels, process):
+    footed = pixels.copy()
+    footed[-40:] = 128
+    (path := tmp_path / "image").write_bytes(file_of(ultrasound_dataset(footed)))
+    subprocess.run([program("dcmcjpeg"), *process.split(), path, path], check=True)
+    assert (pixels_of(path)[-1] == 128).all()
+    dataset = dcmread(path)
+    whole = next(generate_frames(dataset.PixelData, number_of_frames=1))
+    for percent in (30, 60, 80):
+        dataset.PixelData = encapsulate([whole[: len(whole) * percent // 100] + b"\xff\xd9"])
+        with pytest.raises(Undecodable):
+            decoded(dataset)
 
 
 def test_a_clip_cut_short_keeps_its_whole_frames():

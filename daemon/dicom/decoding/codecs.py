@@ -30,6 +30,7 @@ DECODERS: dict[uid.UID, str] = {
     uid.RLELossless: "pylibjpeg",
 }
 _JPEG_FRAME_MARKERS = {*range(0xC0, 0xD0), 0xF7} - {0xC4, 0xC8, 0xCC}
+_JPEG_END = b"\xff\xd9"
 _J2K_START = b"\xff\x4f\xff\x51"
 
 
@@ -63,11 +64,8 @@ def decode_compressed(data: bytes, header: Header, max_pixels: float) -> np.ndar
             raise too_large(f"a compressed frame of {columns} x {rows} pixels is over limits.frame_megapixels")
         if (rows, columns, samples) != (header.rows, header.columns, header.samples) or bits > header.bits_allocated:
             raise unreadable("the compressed frame's size contradicts the header")
-        if DECODERS[header.syntax] == "pillow":
-            # Pillow stops at 8 bits. GDCM reads 12, though pydicom lets it only under another JPEG syntax's name.
-            if bits > 8:
-                return _with_pydicom(encapsulate([data]), header, uid.JPEGBaseline8Bit, "gdcm")
-            return _lossy_jpeg(data)
+        if header.syntax in uid.JPEGTransferSyntaxes:
+            return _whole_jpeg(data, header, bits)
     try:
         return _with_pydicom(encapsulate([data]), header, header.syntax, DECODERS[header.syntax])
     except BaseException as error:
@@ -75,6 +73,23 @@ def decode_compressed(data: bytes, header: Header, max_pixels: float) -> np.ndar
         if type(error).__name__ != "PanicException":
             raise
         raise unreadable("the compressed frame is damaged") from None
+
+
+def _whole_jpeg(data: bytes, header: Header, bits: int) -> np.ndarray:
+    samples = _jpeg(data, header, bits)
+    # Where a scan ends early, libjpeg silently fills in mid-grey. Only then can more bytes change the picture.
+    if (np.abs(samples[-1, -1].astype(int)) == 1 << bits - 1).all() and (end := data.rfind(_JPEG_END)) > 0:
+        longer = data[:end].rstrip(b"\xff") + b"\x55" * 64 + _JPEG_END
+        if not np.array_equal(samples, _jpeg(longer, header, bits)):
+            raise unreadable("the compressed frame is cut short")
+    return samples
+
+
+def _jpeg(data: bytes, header: Header, bits: int) -> np.ndarray:
+    if DECODERS[header.syntax] == "gdcm":
+        return _with_pydicom(encapsulate([data]), header, header.syntax, "gdcm")
+    # Pillow stops at 8 bits. GDCM reads 12, though pydicom lets it only under another JPEG syntax's name.
+    return _with_pydicom(encapsulate([data]), header, uid.JPEGBaseline8Bit, "gdcm") if bits > 8 else _with_pillow(data)
 
 
 def _with_pydicom(data: bytes, header: Header, syntax: uid.UID, plugin: str, subsampled: bool = False) -> np.ndarray:
@@ -96,7 +111,7 @@ def _with_pydicom(data: bytes, header: Header, syntax: uid.UID, plugin: str, sub
     return get_decoder(syntax).as_array(data, raw=True, validate=False, decoding_plugin=plugin, **options)[0]
 
 
-def _lossy_jpeg(data: bytes) -> np.ndarray:
+def _with_pillow(data: bytes) -> np.ndarray:
     try:
         image = JpegImagePlugin.JpegImageFile(BytesIO(data))
     except SyntaxError:
