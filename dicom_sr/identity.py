@@ -58,6 +58,16 @@ def source_zone(identity: Identity) -> tzinfo | None:
         return None
 
 
+def is_child(identity: Identity) -> bool:
+    """Under 18 on the day of the exam. An unknown age counts as an adult's."""
+    born, examined = (_date(_text(identity, keyword)) for keyword in ("PatientBirthDate", "StudyDate"))
+    # Anonymisers give the day of the exam as the birth date, and 000Y as the age.
+    if "" < born < examined:
+        return (int(examined) - int(born)) // 10_000 < 18
+    age = re.fullmatch(r"(\d{1,3})([DWMY])", _text(identity, "PatientAge").strip().upper())
+    return age is not None and 0 < int(age[1]) < 18 * {"D": 365, "W": 52, "M": 12, "Y": 1}[age[2]]
+
+
 def declare_character_set(document: Dataset, identity: Identity) -> None:
     """Give the identity its source's very bytes and character set, so that a PACS reads the two alike.
 

@@ -8,6 +8,7 @@ from pydicom.sr.coding import Code
 
 from liverd.dicom_sr import codes, wording
 from liverd.dicom_sr.content import ExamReport, SourceImage
+from liverd.dicom_sr.identity import is_child
 from liverd.models.ultrasound.results import Grading, SetAside, Status
 
 Line = tuple[Code, str]
@@ -50,6 +51,8 @@ def _conclusions(report: ExamReport) -> Iterator[Line]:
     grading = report.grading
     if grading.status == Status.ASSESSED:
         yield codes.RESULT, f"{wording.headline(grading)}."
+        if is_child(report.identity):
+            yield codes.CAUTION, "The patient is under 18. liverd is made for adults, so this result may not hold."
         yield from _figures(grading)
     else:
         reason = wording.reason_of(grading)

@@ -183,3 +183,18 @@ def test_a_thousand_images_and_a_fine_outline_are_all_accounted_for(tmp_path):
     assert len(referenced(reports[CODED].CurrentRequestedProcedureEvidenceSequence)) == 1000
     assert area(named(reports[CODED], "111030")[0].GraphicData) == pytest.approx(np.pi * 200**2, rel=0.01)
     assert complaints(reports[CODED], tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    ("study", "is_warned"),
+    [
+        ({"PatientBirthDate": "20080302"}, True),
+        ({"PatientBirthDate": "20080301"}, False),
+        ({"PatientBirthDate": "", "PatientAge": "030M"}, True),
+        ({"PatientBirthDate": "", "PatientAge": "018Y"}, False),
+        ({"PatientBirthDate": "20260301", "PatientAge": "000Y"}, False),
+        ({"PatientBirthDate": ""}, False),
+    ],
+)
+def test_a_childs_grade_carries_a_caution(study, is_warned):
+    assert ("under 18" in prose(build_reports(exam_report(study=study))[TEXT])) == is_warned
