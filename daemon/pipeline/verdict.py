@@ -48,11 +48,11 @@ def in_exam_order(images: Sequence[ExamImage]) -> list[ExamImage]:
 def judge(bundle: Bundle, images: Sequence[ExamImage]) -> Verdict:
     images = in_exam_order(images)
     features, places = join_features([item.analysis for item in images])
-    if not places:
-        if all(item.analysis.set_aside in _NOT_READ for item in images):
-            return withhold(bundle, images, Status.FAILED, Reason.UNREADABLE)
-        return withhold(bundle, images, Status.NOT_ASSESSED, Reason.NO_LIVER_VIEW)
-    grading = grader_for(bundle).grade(features)
+    grading = grader_for(bundle).grade(features) if places else Grading(Status.NOT_ASSESSED, Reason.NO_LIVER_VIEW)
+    unread = sum(item.analysis.set_aside in _NOT_READ for item in images)
+    # The liver may be in what could not be read. But one bad file must not put a report on every other organ's exam.
+    if grading.reason == Reason.NO_LIVER_VIEW and 2 * unread >= len(images):
+        grading = replace(grading, status=Status.FAILED, reason=Reason.UNREADABLE)
     parts: dict[int, list[tuple[int, float, SetAside | None]]] = defaultdict(list)
     weights = grading.frame_weights or (0.0,) * len(places)
     for (position, frame), weight, set_aside in zip(places, weights, grading.frame_set_aside, strict=True):

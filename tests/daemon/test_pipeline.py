@@ -85,10 +85,11 @@ def test_a_deadline_survives_a_restart(site, pacs):
 
 def test_exams_that_cannot_be_graded(site, pacs):
     heart, foreign = (
-        simulated_exam("HEART", 0, 1, views=["heart", "air"]),
+        simulated_exam("HEART", 0, 1, views=["heart", "heart", "air"]),
         simulated_exam("FOREIGN", 50, 1, scanner="sector"),
     )
-    broken = simulated_exam("BROKEN", 0, 1, views=["liver"])
+    broken = simulated_exam("BROKEN", 0, 1, views=["liver", "heart"])
+    heart[1].PixelData = heart[1].PixelData[:1000]
     broken[0].PixelData = broken[0].PixelData[:1000]
     with site() as daemon:
         for exam in (heart, foreign, broken):
@@ -102,7 +103,7 @@ def test_exams_that_cannot_be_graded(site, pacs):
         assert not pacs.of_study(heart[0])
         assert all("Not graded" in text_of(pacs.of_study(exam[0])[-1]) for exam in (foreign, broken))
         # A whole copy under the same UID repairs the exam.
-        daemon.send(simulated_exam("BROKEN", 0, 1, views=["liver"]))
+        daemon.send(simulated_exam("BROKEN", 0, 1, views=["liver", "heart"]))
         assert daemon.results()[-1].status == "assessed"
 
 
