@@ -14,7 +14,6 @@ import cv2
 import numpy as np
 from PIL import Image
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
 from benchmarks.liver_examples import FITTED_SOURCES, examples
@@ -22,17 +21,19 @@ from liverd.daemon.encoders import EncoderWeights
 from liverd.models.bundle import BUNDLED, Manifest, Validation, read_bundle, write_bundle
 from liverd.models.evaluation import proportion
 from liverd.models.ultrasound import grader, liver_check
+from liverd.models.ultrasound.appearance import UNITS
 from liverd.models.ultrasound.cohort import selected
 from liverd.models.ultrasound.features import Extractor
 from liverd.models.ultrasound.frames import Features
-from liverd.models.ultrasound.liver_check_cues import COUNT, WHOLE_VIEW_COUNT
+from liverd.models.ultrasound.liver_check_cues import COUNT
 from liverd.models.ultrasound.results import Status
 from liverd.models.ultrasound.spec import DEFAULT_SPEC, DEFAULT_TRUNK
 
 Weights = dict[str, np.ndarray]
-_NETWORKS = 3
+# For each opinion, how many networks and how many passes over the frames.
+_NETWORKS = {"texture": (4, 20), "tissue": (4, 20), "shape": (1, 10)}
 # Calling another organ a liver is the worse mistake.
-_CAUTION = 0.5
+_CAUTION = 0.3
 _CARD = """# Liver-view check
 
 Says whether an ultrasound frame shows a liver. It grades nothing. See `docs/liver-check.md` for the method, how to read
@@ -86,31 +87,33 @@ def _table(data: Path, cache: Path | None) -> Table:
 
 
 def fit(table: Table, left_out: np.ndarray) -> Weights:
-    """The mean of two opinions: small networks on everything, and a linear model on the whole-view cues."""
-    rows = table.usable & np.isin(table.source, FITTED_SOURCES) & (table.kind != "restyled") & ~left_out
-    values, liver = liver_check.inputs(selected(table.features, rows)), table.liver[rows]
-    # The encoder's many numbers would otherwise drown the few cues.
-    emphasis = np.repeat([0.15, 1.5], [values.shape[1] - COUNT, COUNT])
-    centre, scale = values.mean(axis=0), (emphasis / (values.std(axis=0) + 0.01)).astype(np.float32)
-    values = (values - centre) * scale
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        networks = [
-            MLPClassifier((32,), alpha=0.5, max_iter=12, random_state=seed).fit(values, liver)
-            for seed in range(_NETWORKS)
-        ]
-    whole_view = np.s_[-COUNT : WHOLE_VIEW_COUNT - COUNT]
-    linear = LogisticRegression(C=0.05, max_iter=500).fit(values[:, whole_view], liver)
-    direct = np.zeros_like(centre)
-    direct[whole_view] = linear.coef_[0] / 2
-    return {
-        "centre": centre,
-        "scale": scale,
-        "direct": direct,
-        "hidden": np.hstack([network.coefs_[0] for network in networks]).astype(np.float16),
-        "hidden_bias": np.hstack([network.intercepts_[0] for network in networks]),
-        "output": np.hstack([network.coefs_[1][:, 0] for network in networks]) / (2 * _NETWORKS),
-        "bias": (np.mean([network.intercepts_[1] for network in networks]) + linear.intercept_) / 2 - _CAUTION,
-    }
+    """A few small networks for each opinion, joined into one that gives their mean."""
+    # Altered settings can flatten most of a liver to one grey, and then it looks like fluid.
+    washed_out = table.liver & (table.features["appearance"][:, list(UNITS).index("log_grain_along_beams")] < -5)
+    rows = table.usable & np.isin(table.source, FITTED_SOURCES) & (table.kind != "restyled") & ~washed_out & ~left_out
+    weights = {"bias": np.array([-_CAUTION])}
+    for name, values in liver_check.inputs(selected(table.features, rows)).items():
+        count, epochs = _NETWORKS[name]
+        centre, scale = values.mean(axis=0), 1 / (values.std(axis=0) + 0.01)
+        if name == "shape":
+            # The encoder's many numbers would otherwise drown the few cues.
+            scale *= np.repeat([0.15, 1.5], [len(scale) - COUNT, COUNT])
+        settings = {"alpha": 1, "max_iter": epochs, "learning_rate_init": 2e-3, "batch_size": 256}
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            networks = [
+                MLPClassifier((48,), random_state=seed, **settings).fit((values - centre) * scale, table.liver[rows])
+                for seed in range(count)
+            ]
+        share = 1 / (count * len(_NETWORKS))
+        weights["bias"] += share * sum(network.intercepts_[1] for network in networks)
+        weights |= {
+            f"{name}.centre": centre,
+            f"{name}.scale": scale,
+            f"{name}.hidden": np.hstack([network.coefs_[0] for network in networks]).astype(np.float16),
+            f"{name}.hidden_bias": np.hstack([network.intercepts_[0] for network in networks]),
+            f"{name}.output": share * np.hstack([network.coefs_[1][:, 0] for network in networks]),
+        }
+    return weights
 
 
 def _exams(table: Table, rows: np.ndarray) -> list[np.ndarray]:
@@ -136,10 +139,10 @@ def _trials(table: Table, data: Path, shipped: Weights) -> Iterator[tuple[str, b
                 )
         if (rows := own & (table.kind == "restyled")).any():
             yield f"{source}, restyled", True, rows, scores
-        if source == "breast-uclm":
+        if source in ("aul", "breast-uclm", "fetal-hc18"):
             yield (
                 f"{source}, warped into fans",
-                False,
+                source == "aul",
                 own & (table.kind == "altered") & ~table.features["linear_probe"],
                 scores,
             )

@@ -1,21 +1,17 @@
 """The frames that the liver-view check is fitted and tested on."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from benchmarks.liver_counterfactuals import (
-    in_random_fan,
-    other_settings,
-    sheet_of,
-    with_other_anatomy,
-    with_speckle_of,
-    without_the_liver,
-)
+from benchmarks.liver_counterfactuals import in_random_fan, moved, other_settings, sheet_of, with_speckle_of
+from benchmarks.liver_drawing import Rng
+from benchmarks.liver_other_organs import gut, head, heart, kidney, lung, soft_tissue, without_the_liver
+from benchmarks.liver_views import dome, fatty, lobe, with_other_anatomy
 from liverd.config.settings import Limits
 from liverd.daemon.dicom.decoding import decode_frames
 from liverd.models.ultrasound.cleaning import clean_frame
@@ -27,6 +23,14 @@ from liverd.models.ultrasound.simulation.scanners import SCANNERS, as_another_sc
 FITTED_SOURCES = ("byra2018", "aul", "breast-uclm", "fetal-hc18", "simulated")
 # How many altered copies of each frame are fitted, so that small sources weigh in.
 _COPIES = {"byra2018": 7, "aul": 3, "breast-uclm": 14, "fetal-hc18": 20, "simulated": 2}
+# What else is drawn from each frame, and how often on average.
+_DRAWN: dict[str, dict[Callable[[np.ndarray, Rng], np.ndarray], float]] = {
+    "byra2018": {lobe: 9, dome: 4, fatty: 1, gut: 1, kidney: 1, heart: 2, head: 2, soft_tissue: 2, lung: 1},
+    "aul": {fatty: 2, gut: 0.4, heart: 0.6, head: 0.4, soft_tissue: 0.4, lung: 0.2},
+    "breast-uclm": {moved: 12},
+    "fetal-hc18": {moved: 14},
+    "simulated": {lobe: 1, dome: 0.5, head: 0.25, soft_tissue: 0.25},
+}
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class Example:
     liver: bool
     source: str
     exam: str
-    # "original" and "restyled" are tested. "original", "altered" and "liver removed" are fitted.
+    # "original", "altered" and "restyled" are tested. "original", "altered", "drawn" and "liver removed" are fitted.
     kind: str = "original"
     # The source that lent its speckle.
     donor: str = ""
@@ -82,7 +86,7 @@ def _tested_only(data: Path) -> Iterator[Example]:
 
 
 def examples(data: Path) -> Iterator[Example]:
-    rng = np.random.default_rng(1)
+    rng, drawing = np.random.default_rng(1), np.random.default_rng(2)
     sheets = []
     for example in _originals(data):
         yield example
@@ -107,4 +111,8 @@ def examples(data: Path) -> Iterator[Example]:
         for _ in range(_COPIES[source] * 2 // 3 if liver else 0):
             emptied = without_the_liver(sheet, rng)
             yield Example(in_random_fan(other_settings(emptied, rng), rng), False, source, exam, "liver removed")
+        for draw, count in _DRAWN[source].items() if liver or source != "simulated" else ():
+            for _ in range(int(count + drawing.random())):
+                drawn = other_settings(draw(sheet, drawing).astype(np.float32), drawing)
+                yield Example(in_random_fan(drawn, drawing), draw in (lobe, dome, fatty), source, exam, "drawn")
     yield from _tested_only(data)

@@ -7,7 +7,7 @@ import numpy as np
 
 from liverd.models.bundle import BUNDLED, read_bundle
 from liverd.models.ultrasound.frames import CleanFrame, Features
-from liverd.models.ultrasound.liver_check_cues import COUNT, cues
+from liverd.models.ultrasound.liver_check_cues import COUNT, WHOLE_VIEW_COUNT, cues
 
 # Raise it whenever `describe` would give other numbers.
 VERSION = 1
@@ -16,6 +16,8 @@ KIND = "liver_check"
 _LINEAR_APEX = 10
 # Each further frame is another chance to err, so the best of many must score higher than a frame alone.
 _PER_DOUBLING = 0.35
+# Columns of the default trunk's output. The first layer measures edges and grain, which generalise best.
+_FIRST_LAYER, _DEEP_LAYERS = slice(256), slice(512, None)
 
 
 def describe(frames: Sequence[CleanFrame]) -> Features:
@@ -30,15 +32,25 @@ def liver_frames(features: Features) -> np.ndarray:
     return decide(scores(features, _shipped()), features["linear_probe"])
 
 
-def inputs(features: Features) -> np.ndarray:
-    return np.concatenate([features["generic"], features["liver_cues"]], axis=1, dtype=np.float32)
+def inputs(features: Features) -> dict[str, np.ndarray]:
+    """What each opinion reads. They err on different frames, so their mean does better than any of them."""
+    generic, measured = features["generic"].astype(np.float32), features["liver_cues"]
+    texture = np.log(generic[:, _FIRST_LAYER] + 0.05)
+    return {
+        "texture": texture,
+        "tissue": np.hstack([texture, measured[:, :WHOLE_VIEW_COUNT]]),
+        "shape": np.hstack([generic[:, _DEEP_LAYERS], measured]),
+    }
 
 
 def scores(features: Features, weights: Mapping[str, np.ndarray]) -> np.ndarray:
     """Above zero for a liver."""
-    values = (inputs(features) - weights["centre"]) * weights["scale"]
-    hidden = np.maximum(values @ weights["hidden"] + weights["hidden_bias"], 0)
-    return hidden @ weights["output"] + values @ weights["direct"] + weights["bias"]
+    total = weights["bias"]
+    for name, values in inputs(features).items():
+        scaled = (values - weights[f"{name}.centre"]) * weights[f"{name}.scale"]
+        hidden = np.maximum(scaled @ weights[f"{name}.hidden"] + weights[f"{name}.hidden_bias"], 0)
+        total = total + hidden @ weights[f"{name}.output"]
+    return total
 
 
 def decide(frame_scores: np.ndarray, linear_probe: np.ndarray) -> np.ndarray:

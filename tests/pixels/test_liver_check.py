@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from benchmarks.liver_counterfactuals import in_random_fan, sheet_of
+from benchmarks.liver_other_organs import gut, heart, lung, soft_tissue
+from benchmarks.liver_views import dome, lobe
 from liverd.config.settings import Limits
 from liverd.daemon.dicom.decoding import decode_frames
 from liverd.daemon.encoders import EncoderWeights
@@ -55,6 +57,13 @@ def test_the_shape_of_a_curved_fan_does_not_decide(shows_liver):
     for view, frame in zip(("liver", "thyroid"), simulated_frames(30, 6, views=("liver", "thyroid")), strict=True):
         warped = [in_random_fan(sheet_of(clean_frame(frame)), rng) for _ in range(8)]
         assert set(shows_liver([fan for fan in warped if fan.apex[1] > -1000])) == {view == "liver"}
+
+
+@pytest.mark.parametrize("draw", [lobe, dome, gut, heart, lung, soft_tissue])
+def test_the_organ_decides_when_the_speckle_is_the_same(shows_liver, draw):
+    rng, sheet = np.random.default_rng(4), sheet_of(clean_frame(simulated_frames(10, 7, views=["liver"])[0]))
+    fans = [in_random_fan(draw(sheet, rng), rng) for _ in range(10)]
+    assert np.mean(shows_liver([fan for fan in fans if fan.apex[1] > -1000]) == (draw in (lobe, dome))) >= 0.75
 
 
 def test_one_doubtful_frame_does_not_make_a_long_clip_a_liver():
