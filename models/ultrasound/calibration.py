@@ -18,6 +18,8 @@ FLOOR = 0.002
 SLOPE_PENALTY = 0.05
 # A small, well-separated cohort can give thresholds that would rule out a grade which the report calls 45% likely.
 NEVER_RULED_OUT = 0.25
+# Thresholds come from other folds' models and a few patients a class. In grades, over the root of the cohort's size.
+UNSTEADINESS = 0.5
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Calibrated:
     link: Link
     sets: conformal.Calibration
     fat: FatLine | None
+    least_slack: float = 0.0
 
     def prediction_sets(self, probabilities: np.ndarray) -> np.ndarray:
         """Thresholds for each class can leave out the likeliest one, which would read as a contradiction."""
@@ -64,20 +67,20 @@ class Calibrated:
 
     def widened_sets(self, outputs: np.ndarray, slack: np.ndarray | float) -> np.ndarray:
         """With the classes of a severity lower or higher by `slack`. The paper's softmax head has no severity."""
-        shift = np.reshape(slack, (-1, 1)) * (outputs.shape[1] == 1)
+        shift = (self.least_slack + np.reshape(slack, (-1, 1))) * (outputs.shape[1] == 1)
         sets = np.any([self.prediction_sets(self.link(outputs + side * shift)) for side in (-1, 0, 1)], axis=0)
         return conformal.fill_gaps(sets) if self.sets.ordinal else np.asarray(sets)
 
     def to_json(self) -> dict[str, Any]:
         fat = self.fat and vars(self.fat) | {"errors": self.fat.errors.to_json()}
-        return {"link": vars(self.link), "sets": self.sets.to_json(), "fat": fat}
+        return {"link": vars(self.link), "sets": self.sets.to_json(), "fat": fat, "least_slack": self.least_slack}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         if fat := stored["fat"]:
             fat = FatLine(fat["slope"], fat["intercept"], conformal.IntervalCalibration.from_json(fat["errors"]))
         link = Link(stored["link"]["slope"], tuple(stored["link"]["offsets"]))
-        return cls(link, conformal.Calibration.from_json(stored["sets"]), fat)
+        return cls(link, conformal.Calibration.from_json(stored["sets"]), fat, stored.get("least_slack", 0.0))
 
 
 def calibrate(outputs: np.ndarray, labels: Labels, classes: int, recipe: Recipe) -> Calibrated:
@@ -87,7 +90,7 @@ def calibrate(outputs: np.ndarray, labels: Labels, classes: int, recipe: Recipe)
     sets = conformal.calibrate(
         link(outputs), truth, recipe.alpha, recipe.sets, per_class=recipe.per_class, ordinal=recipe.contiguous
     )
-    return Calibrated(link, sets, _fit_fat(outputs, labels.fat, recipe.alpha))
+    return Calibrated(link, sets, _fit_fat(outputs, labels.fat, recipe.alpha), UNSTEADINESS / math.sqrt(len(truth)))
 
 
 def _fit_link(outputs: np.ndarray, truth: np.ndarray, classes: int) -> Link:
