@@ -1,4 +1,4 @@
-"""Whether the order of images, or views of other organs, can sway a grade. Every exam here is simulated.
+"""Whether the order of images, other organs or a poor clip can sway a grade. Every exam here is simulated.
 
 python -m benchmarks.multi_view
 """
@@ -29,6 +29,7 @@ from liverd.models.ultrasound.training import train
 LIVER_VIEWS = ("liver", "liver_kidney", "liver")
 OTHER_ORGANS = ("kidney", "bladder", "heart", "thyroid", "fetal_head")
 CLASSES = 4
+CLIP_FRAMES = 16
 
 # From an exam's features to its class probabilities, which are NaN for a refusal.
 Predictor = Callable[[Features], np.ndarray]
@@ -48,6 +49,22 @@ def simulated(count: int, seed: int, others: int, extractor: Extractor) -> list[
 
 def liver_only(features: Features) -> Features:
     return selected(features, np.arange(len(LIVER_VIEWS)))
+
+
+def with_poor_clip(exam: LabelledExam, seed: int, extractor: Extractor) -> Features:
+    """The liver views, and a clip of the same liver under a rib's shadow."""
+    rng, patient = np.random.default_rng(seed), [int(part) for part in exam.patient.split("-")]
+    still = clean_frame(simulated_frames(exam.fat_percent or 0, patient, views=(*LIVER_VIEWS, "liver"))[-1])
+    assert isinstance(still, CleanFrame)
+    down, across = np.indices(still.pixels.shape)
+    bearing = np.arctan2(across - still.apex[0], down - still.apex[1]) - rng.uniform(-0.25, 0.25)
+    clip = []
+    for sway in np.linspace(-0.02, 0.02, CLIP_FRAMES):
+        shade = 1 - 0.45 * np.exp(-(((bearing - sway) / 0.18) ** 2)) * np.clip(5 * down / len(down) - 0.5, 0, 1)
+        pixels = still.pixels * shade * rng.normal(1, 0.05, shade.shape)
+        clip.append(replace(still, pixels=pixels.clip(0, 255).astype(np.uint8)))
+    stills, added = liver_only(exam.features), extractor.extract(clip)
+    return {name: np.concatenate([stills[name], added[name]]) for name in stills}
 
 
 def as_shipped(exams: Sequence[LabelledExam], recipe: Recipe) -> Predictor:
@@ -97,8 +114,9 @@ def main() -> None:
     count, paper = parser.parse_args().patients, Recipe.paper(trunk=Recipe().trunk)
     extractor = Extractor(paper.spec, EncoderWeights(download=True))
     fitted, tested = simulated(count, 101, 2, extractor), simulated(count, 102, len(OTHER_ORGANS), extractor)
+    shipped = as_shipped(fitted, Recipe())
     predictors = {
-        "Default recipe, with the liver check": as_shipped(fitted, Recipe()),
+        "Default recipe, with the liver check": shipped,
         "Paper's network alone, trained with other organs": network_alone(fitted, paper),
         "Paper's network alone, trained on liver views only": network_alone(
             [replace(exam, features=liver_only(exam.features)) for exam in fitted], paper
@@ -108,6 +126,9 @@ def main() -> None:
     columns += ["Largest move by organs", "Largest move by order", "Refused, before and after"]
     rows = [[name, *measured(predict, tested)] for name, predict in predictors.items()]
     print(Table(f"Simulated exams, 4 classes, {count} new patients", columns, rows).markdown())
+    clipped = [shipped(with_poor_clip(exam, seed, extractor)) for seed, exam in enumerate(tested)]
+    right = [found[exam.grade] >= found.max() for exam, found in zip(tested, clipped, strict=True)]
+    print(f"\nDefault recipe, right with a shadowed clip added, %: {percent(evaluation.proportion, right)}")
 
 
 if __name__ == "__main__":
