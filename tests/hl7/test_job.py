@@ -71,7 +71,7 @@ def test_status_lists_what_was_passed_over_until_the_map_covers_it(site):
     assert feed["unmapped_codes"] == [{"code": "GPT", "name": "ALAT (U/L)", "count": 2}]
     assert feed["refused_units"] == [{"code": "777-3", "unit": "f\x1bL", "count": 1}]
     assert "labs.issuer" in feed["refused_messages"][0]["cause"]
-    assert "777-3: f?L" in "\n".join(feed_lines(feed)) and "P1" not in str(feed)
+    assert "777-3: f L" in "\n".join(feed_lines(feed)) and "P1" not in str(feed)
     site.configure(labs={"codes": {"GPT": "alt_u_l"}})
     site.job()
     feed = status(site)
