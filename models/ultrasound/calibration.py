@@ -80,7 +80,7 @@ class Calibrated:
         if fat := stored["fat"]:
             fat = FatLine(fat["slope"], fat["intercept"], conformal.IntervalCalibration.from_json(fat["errors"]))
         link = Link(stored["link"]["slope"], tuple(stored["link"]["offsets"]))
-        return cls(link, conformal.Calibration.from_json(stored["sets"]), fat, stored.get("least_slack", 0.0))
+        return cls(link, conformal.Calibration.from_json(stored["sets"]), fat, stored["least_slack"])
 
 
 def calibrate(outputs: np.ndarray, labels: Labels, classes: int, recipe: Recipe) -> Calibrated:

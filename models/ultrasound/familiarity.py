@@ -5,7 +5,7 @@ and one between plain figures of appearance. Limits come from how far the traini
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -33,7 +33,7 @@ class Reference:
     appearances: np.ndarray
     limits: np.ndarray
     # The distances within which 90% of training patients lie.
-    usual: np.ndarray = field(default_factory=lambda: np.full(2, np.inf))
+    usual: np.ndarray
 
     def novelty(self, features: Features) -> np.ndarray:
         """For each frame. 1 is the limit of what counts as familiar."""
@@ -72,7 +72,7 @@ def fit_reference(exams: Sequence[Features], patients: np.ndarray) -> Reference:
     described = _description(sample)
     centre, variance = described.mean(axis=0), described.var(axis=0)
     scale = 1 / np.sqrt(variance + 0.1 * variance.mean() + 1e-12)
-    draft = Reference(centre, scale, (described - centre) * scale, _appearance(sample), np.ones(2))
+    draft = Reference(centre, scale, (described - centre) * scale, _appearance(sample), np.ones(2), np.ones(2))
     apart = []
     for exam, patient in zip(exams, patients, strict=True):
         nearest = draft.distances(exam).min(axis=2, where=patients[owners] != patient, initial=1e6)

@@ -63,7 +63,7 @@ class FeatureSpec:
     @classmethod
     def of(cls, bundle: Bundle) -> Self:
         settings = bundle.manifest.settings
-        if settings.get("preprocessing", preprocessing()) != preprocessing():
+        if settings["preprocessing"] != preprocessing():
             raise InputError(
                 f"{bundle.path} was trained by a version of liverd that prepares images differently, "
                 "so its calibration does not hold here. Train it again."

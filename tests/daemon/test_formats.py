@@ -37,7 +37,11 @@ def test_a_state_folder_of_format_1_opens_and_its_unfinished_work_is_finished(tm
     shutil.copytree(SIMULATED_BUNDLE, daemon.settings.state_dir / "models" / read_bundle(SIMULATED_BUNDLE).id)
     waiting = {report.uid for report in daemon.rows(reports.select().where(reports.c.patient_id == "WAITING"))}
     with daemon:
-        assert [result.status for result in daemon.results()] == ["assessed"] * 3
+        results = daemon.results()
+    assert [result.status for result in results] == ["assessed"] * 3
+    # The open exam was graded just now from its pixels, so this holds cleaning and features to what the bundle knew.
+    assert results[-1].grading["probabilities"]["mild"] == pytest.approx(0.082, abs=0.02)
+    assert results[-1].grading["fat"]["percent"] == pytest.approx(47.8, abs=1)
     assert sorted(report.PatientID for report in pacs.stored) == ["OPEN", "OPEN", "WAITING", "WAITING"]
     assert waiting < {report.SOPInstanceUID for report in pacs.stored}
     assert json.loads(daemon.run("labs", "show", "DONE", "--json").stdout)["scores"]["fib4"] == pytest.approx(
