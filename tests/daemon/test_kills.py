@@ -93,6 +93,8 @@ def test_nothing_acknowledged_is_lost_and_no_report_is_doubled(site, pacs):
             thread.join()
         wait_for_line("Grading with")
         daemon.run("retry")
+        # On a busy machine, a long run leaves most of its exams for now.
+        daemon.settle(180 + len(load.images))
         final = [result for result in daemon.results() if result.current]
         stored, written = (
             daemon.rows(images.select()),

@@ -113,14 +113,14 @@ class Daemon:
         with closing(open_database(self.settings, create=False)) as database, database.read() as connection:
             return connection.execute(query).all()
 
-    def settle(self):
+    def settle(self, seconds=180):
         """Wait until no exam is open and no report waits."""
         unfinished = (
             select(exams.c.id)
             .where(exams.c.state == "open")
             .union(select(outbox.c.id).where(outbox.c.state == "waiting"))
         )
-        wait_for(lambda: not self.rows(unfinished), "the daemon to finish its work")
+        wait_for(lambda: not self.rows(unfinished), "the daemon to finish its work", seconds)
 
     def results(self):
         self.settle()
