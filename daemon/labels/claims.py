@@ -70,12 +70,13 @@ def weigh(claims: Sequence[Claim], grade_visible_at: float | None) -> Outcome | 
     grade_visible_at = min(filter(None, (grade_visible_at, *quoted)), default=None)
     # The independent claims must come to this grade by themselves. A swayed choice between two of them is swayed.
     blind = [claim for claim in standing if claim.is_independent(grade_visible_at)]
-    is_independent = {claim.grade for claim in _deciding(blind)} == {grade}
+    deciding_blind = _deciding(blind)
+    is_independent = {claim.grade for claim in deciding_blind} == {grade}
     # A swayed fat percent must not pass as independent on the strength of another claim.
     others = [claim for claim in standing if claim.source != Source.PERSON]
     usable = [
         claim
-        for claim in (*deciding, *_deciding(blind), *others)
+        for claim in (*deciding, *deciding_blind, *others)
         if claim.grade == grade and (claim in blind or not is_independent)
     ]
     fats = {claim.fat_percent for claim in usable if claim in deciding} - {None}
