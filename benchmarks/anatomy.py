@@ -23,13 +23,13 @@ from liverd.models.ultrasound.anatomy.exam_index import exam_index
 from liverd.models.ultrasound.anatomy.training.bundling import train_anatomy
 from liverd.models.ultrasound.anatomy.training.fitting import AnatomyRecipe
 from liverd.models.ultrasound.anatomy.views import liver_frames
-from liverd.models.ultrasound.features.encoders import choose_device
 from liverd.models.ultrasound.frames import Features
 from liverd.models.ultrasound.grading.cohort import CohortLabels, choose_task, liver_exams, select_frames
 from liverd.models.ultrasound.grading.cross_validation import cross_validate, figures
 from liverd.models.ultrasound.grading.graph import exam_graph
 from liverd.models.ultrasound.grading.labelled_exam import LabelledExam
 from liverd.models.ultrasound.grading.recipe import Recipe
+from liverd.models.ultrasound.inference.torch_runner import choose_device
 
 # The frames of abdomen-msu, model-labelled before anything was run on them.
 MSU = {

@@ -10,7 +10,6 @@ from unittest.mock import patch
 
 import cv2
 import numpy as np
-import torch
 from PIL import Image
 from pydicom import uid
 from pydicom.encaps import encapsulate
@@ -33,7 +32,6 @@ def main() -> None:
     parser.add_argument("--clips", type=int, default=6)
     parser.add_argument("--noise", type=float, default=3, help="grey levels of pixel noise, for fine detail")
     options, settings = parser.parse_args(), Settings(compute={"device": "cpu"})
-    torch.set_num_threads(1)
     cv2.setNumThreads(1)
     model = UltrasoundModel.load(shipped_folder("ultrasound"), settings)
     warm_up(model.encoder, model.bundle)

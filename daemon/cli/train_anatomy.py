@@ -25,8 +25,8 @@ def anatomy(
     from liverd.models.bundle import check_bundle_target
     from liverd.models.ultrasound.anatomy.training.bundling import train_anatomy
     from liverd.models.ultrasound.anatomy.training.fitting import AnatomyRecipe
-    from liverd.models.ultrasound.features.encoders import choose_device
     from liverd.models.ultrasound.features.spec import KNOWN_CHECKSUMS
+    from liverd.models.ultrasound.inference.torch_runner import choose_device
 
     check_bundle_target(out)
     settings = with_compute(offline_settings(config), device=device, encoder_dir=encoder_dir)

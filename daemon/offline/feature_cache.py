@@ -1,12 +1,12 @@
 """Features of files seen before, so that training again or comparing settings skips the encoder."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from liverd.config.settings import Settings
 from liverd.daemon.base.result_cache import ResultCache, cache_key
+from liverd.daemon.base.user_cache import cache_folder
 from liverd.daemon.offline.task_batches import analyse_all
 from liverd.daemon.tasks.analysis import Analysis
 from liverd.daemon.tasks.encoder_weights import sha256_of
@@ -23,7 +23,7 @@ def cached_analyses(paths: Sequence[Path], spec: FeatureSpec, settings: Settings
     The cache is in the user's home. It holds features alone, named by the file's digest: no pixels, names or ids.
     """
     setup = cache_key([spec.key, ViewRules.of(settings.ultrasound)])[:16]
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "liverd", "features", setup)
+    folder = cache_folder("features") / setup
     cache, keys = ResultCache(folder), [sha256_of(path) for path in paths]
     is_new = [key not in cache for key in keys]
     with ExitStack() as stack:

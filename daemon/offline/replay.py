@@ -75,7 +75,7 @@ class Replay:
             if len(images) > settings.limits.images_per_exam:
                 return bundle, images, None, withhold(bundle, images, Status.NOT_ASSESSED, Reason.TOO_MANY_IMAGES)
             order = ReportOrder(exam.facts["identity"], _DEVICE_UID, settings.reports, settings.limits)
-            return bundle, images, order, None, ExamScanner(exam.facts["scanner"])
+            return bundle, images, order, None, ExamScanner(exam.facts["scanner"]), settings.compute.device
 
         def start(item: tuple[FolderExam, tuple[Any, ...]]) -> Future[Any]:
             return workers.submit(conclude, *item[1])

@@ -11,8 +11,9 @@ import numpy as np
 from safetensors.numpy import load, save
 
 from liverd.config.operation import Limits
+from liverd.daemon.tasks.devices import device_kind, thread_count
 from liverd.daemon.tasks.image_reading import ImageSource, ReadImage, ViewRules, read_image
-from liverd.daemon.tasks.model_files import EncoderFiles, device_kind, extractor_for
+from liverd.daemon.tasks.model_files import EncoderFiles, extractor_for
 from liverd.models.ultrasound.frames import Features
 from liverd.models.ultrasound.results import SetAside
 
@@ -42,7 +43,7 @@ def analyse_images(encoder: EncoderFiles, sources: Sequence[ImageSource], limits
     extractor = extractor_for(encoder)
     analyses: list[Analysis] = []
     waiting: list[ReadImage] = []
-    for cleaned in _read_ahead(sources, encoder.rules, limits, device_kind(encoder)):
+    for cleaned in _read_ahead(sources, encoder.rules, limits, device_kind(encoder.device)):
         waiting.append(cleaned)
         if sum(len(item) for item in waiting if isinstance(item, list)) >= _FRAMES_PER_PASS:
             analyses += _encode(extractor, waiting)
@@ -82,9 +83,7 @@ def join_features(analyses: Sequence[Analysis]) -> tuple[Features, list[tuple[in
 
 def _read_ahead(sources: Sequence[ImageSource], rules: ViewRules, limits: Limits, device: str) -> Iterator[ReadImage]:
     """Spare threads decode while the encoder runs, a bounded way ahead of it."""
-    import torch
-
-    threads = torch.get_num_threads()
+    threads = thread_count()
     if threads == 1 and device == "cpu":
         yield from (read_image(source, rules, limits) for source in sources)
         return

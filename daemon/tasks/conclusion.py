@@ -63,9 +63,10 @@ def conclude(
     order: ReportOrder | None,
     verdict: Verdict | None = None,
     scanner: ExamScanner | None = None,
+    device: str = "cpu",
 ) -> Conclusion:
     """Grade the exam, unless its verdict is given, and write the reports that are ordered and due."""
-    verdict = verdict or judge(bundle, images, scanner)
+    verdict = verdict or judge(bundle, images, scanner, device)
     if order is None:
         return Conclusion(verdict)
     verdict = _within_intended_use(bundle, verdict, order)

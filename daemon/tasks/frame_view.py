@@ -6,6 +6,7 @@ import numpy as np
 
 from liverd.config.settings import Settings
 from liverd.daemon.formats.dicom.order import read_order
+from liverd.daemon.tasks.devices import loader_for
 from liverd.daemon.tasks.image_reading import ViewRules, with_labels
 from liverd.models.ultrasound.anatomy.exam_index import exam_index
 from liverd.models.ultrasound.anatomy.orders import set_aside_by_order
@@ -30,7 +31,7 @@ def frame_view(
     if isinstance(cleaned, SetAside):
         return [], None
     ((_, labelled),) = with_labels([(frame, cleaned)], rules)
-    features = survey_frames([labelled], [sector_of(labelled)], Segmenter(anatomy_bundle(), "cpu"))
+    features = survey_frames([labelled], [sector_of(labelled)], Segmenter(anatomy_bundle(), loader_for("cpu")))
     sentence = organ_sentence(*taken_for(features)[0])
     measured = exam_index(features | {"fingerprint": np.zeros((1, 1))})
     return ([sentence, index_sentence(measured[0])], measured[0]) if measured else ([sentence], None)

@@ -43,13 +43,14 @@ def read_image(source: ImageSource, rules: ViewRules, limits: Limits) -> ReadIma
     from liverd.daemon.formats.dicom.order import read_order
     from liverd.models.ultrasound.cleaning import clean_frame
     from liverd.models.ultrasound.cleaning.packing import unpack_frames
+    from liverd.models.ultrasound.cleaning.repeats import without_repeats
 
     if isinstance(source, bytes):
         return unpack_frames(source)
     if reason := set_aside_by_order(read_order(source), rules.orders):
         return reason
     try:
-        outcomes = [(frame, clean_frame(frame)) for frame in decode_frames(source, limits).frames]
+        outcomes = [(frame, clean_frame(frame)) for frame in without_repeats(decode_frames(source, limits).frames)]
     except Undecodable as error:
         return error.reason
     if usable := [(frame, cleaned) for frame, cleaned in outcomes if isinstance(cleaned, CleanFrame)]:

@@ -63,7 +63,9 @@ def in_exam_order(images: Sequence[ExamImage]) -> list[ExamImage]:
     return sorted(images, key=place)
 
 
-def judge(bundle: Bundle, images: Sequence[ExamImage], scanner: ExamScanner | None = None) -> Verdict:
+def judge(
+    bundle: Bundle, images: Sequence[ExamImage], scanner: ExamScanner | None = None, device: str = "cpu"
+) -> Verdict:
     """Grade an exam from its analysed images, and measure its hepatorenal index."""
     from liverd.models.ultrasound.anatomy.exam_index import exam_index
     from liverd.models.ultrasound.anatomy.views import taken_for
@@ -73,7 +75,7 @@ def judge(bundle: Bundle, images: Sequence[ExamImage], scanner: ExamScanner | No
     grading = Grading(Status.NOT_ASSESSED, Reason.NO_LIVER_VIEW)
     frames_of: dict[int, list[_JudgedFrame]] = defaultdict(list)
     if places:
-        grading = grader_for(bundle).grade(features, scanner_model(scanner.name) if scanner else None)
+        grading = grader_for(bundle, device).grade(features, scanner_model(scanner.name) if scanner else None)
         columns = (places, grading.frame_weights, grading.frame_set_aside, taken_for(features))
         for (position, frame), weight, set_aside, (organ, evidence) in zip(*columns, strict=True):
             frames_of[position].append(_JudgedFrame(frame, weight, set_aside, organ, evidence))
@@ -128,7 +130,7 @@ def _described(item: ExamImage, frames: list[_JudgedFrame]) -> SourceImage:
 
 def _summary(bundle: Bundle, features: Features) -> ModelSummary:
     from liverd.models.ultrasound.anatomy.first_check import first_check_bundle
-    from liverd.models.ultrasound.anatomy.label_reader import READER_MODEL
+    from liverd.models.ultrasound.anatomy.recogniser import READER_MODEL
 
     helpers = {
         "view check": anatomy_bundle().id,

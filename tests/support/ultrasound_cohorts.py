@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from liverd.daemon.tasks.devices import loader_for
 from liverd.daemon.tasks.encoder_weights import EncoderWeights
 from liverd.models.ultrasound.cleaning import clean_frame
 from liverd.models.ultrasound.features.extraction import Extractor
@@ -22,7 +23,7 @@ PLAIN = Recipe(trunk=Trunk("made_up"), acoustics=False, anatomy=False)
 
 @cache
 def extractor():
-    return Extractor(DEFAULT_SPEC, EncoderWeights(download=True), "cpu")
+    return Extractor(DEFAULT_SPEC, EncoderWeights(download=True), loader_for("cpu"))
 
 
 def cleaned(screens):

@@ -22,6 +22,7 @@ from typing import Any
 
 from liverd.config.operation import Compute
 from liverd.daemon.base.logs import configure_logging, describe_error
+from liverd.daemon.tasks.devices import may_have_gpu, use_threads
 from liverd.daemon.tasks.executors import WorkerLost, Workers, outcome_of
 from liverd.models.errors import InternalError
 
@@ -32,7 +33,6 @@ _LIVE_NICENESS = 5
 # Each worker holds its own copy of the model, so more cores become threads instead.
 _MOST_DEFAULT_WORKERS = 4
 _PRELOAD = "liverd.daemon.tasks.executors.preload"
-_GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
 _RESTART_SECONDS = 5
 _FAILED_STARTS_TOLERATED = 2
 
@@ -140,7 +140,7 @@ def has_gpu_driver() -> bool:
 
 def _process_context() -> SpawnContext | ForkServerContext:
     # Importing the libraries wakes a GPU's driver, which no forked process can then use.
-    if any(Path(device).exists() for device in _GPU_DEVICES):
+    if may_have_gpu():
         return multiprocessing.get_context("spawn")
     multiprocessing.set_forkserver_preload([_PRELOAD])
     forkserver.ensure_running()
@@ -152,13 +152,12 @@ def _work(pipe: Connection, threads: int, niceness: int, log_level: str) -> None
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     importlib.import_module(_PRELOAD)
     import cv2
-    import torch
     from threadpoolctl import threadpool_limits
 
     os.nice(niceness)
     configure_logging(log_level)
     threadpool_limits(1)
-    torch.set_num_threads(threads)
+    use_threads(threads)
     cv2.setNumThreads(1)
     try:
         pipe.send("ready")

@@ -2,7 +2,6 @@
 
 import asyncio
 import importlib
-import os
 import signal
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +10,7 @@ from urllib.parse import urlsplit
 from liverd.config.settings import Settings
 from liverd.daemon.base.logs import configure_logging
 from liverd.daemon.base.systemd import notify
+from liverd.daemon.tasks.devices import use_threads
 from liverd.daemon.tasks.executors.cluster import security_of
 from liverd.models.errors import InputError
 
@@ -40,7 +40,7 @@ def run_worker(settings: Settings, threads: int) -> None:
     from distributed import Worker
     from distributed.utils import get_ip
 
-    os.environ["OMP_NUM_THREADS"] = str(threads)
+    use_threads(threads)
     importlib.import_module("liverd.daemon.tasks.executors.preload")
 
     def make_worker(**options: Any) -> Any:

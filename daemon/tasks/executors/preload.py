@@ -15,6 +15,7 @@ for module in (
     "liverd.models.ultrasound.anatomy.label_reader",
     "liverd.models.ultrasound.features.extraction",
     "liverd.models.ultrasound.grading.grader",
+    "liverd.models.ultrasound.inference.compiled",
     "liverd.dicom_sr.reports",
 ):
     importlib.import_module(module)

@@ -1,16 +1,15 @@
 """The network that marks liver, kidney and masses in a cleaned frame."""
 
-import cv2
 import numpy as np
 import timm
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
+from liverd.models.bundle import Bundle
+from liverd.models.ultrasound.anatomy.segmenter import INPUT_SIZE
 from liverd.models.ultrasound.frames import Part
 
-# Rows and columns. Every fan is scaled to fill them, which is too coarse for a scanner's speckle to show.
-INPUT_SIZE = (160, 192)
 _DECODER_WIDTH = 32
 _OUTSIDE = -2.0
 
@@ -38,19 +37,27 @@ class AnatomyNetwork(nn.Module):
         return self.head(merged)
 
 
+class PartProbabilities(nn.Module):
+    """An anatomy bundle's network. Frames x (grey levels, mask) x rows x columns in, each part's probability out."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        super().__init__()
+        self.network = AnatomyNetwork(bundle.manifest.settings["recipe"]["encoder"])
+        self.network.load_state_dict({name: torch.tensor(array) for name, array in bundle.arrays().items()})
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        with torch.autocast("cuda", enabled=False):
+            levels = network_input(pictures[:, :1], pictures[:, 1:] > 0)
+        return self.network(levels).float().softmax(1)
+
+    def example_inputs(self) -> list[tuple[np.ndarray, ...]]:
+        return [(picture,) for picture in np.random.default_rng(0).normal(60, 40, (2, 1, 2, *INPUT_SIZE)).astype("f")]
+
+
 def _smoothing() -> nn.Module:
     return nn.Sequential(
         nn.Conv2d(_DECODER_WIDTH, _DECODER_WIDTH, 3, padding=1, bias=False), nn.BatchNorm2d(_DECODER_WIDTH), nn.ReLU()
     )
-
-
-def shrunk(pixels: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A fan and its mask at the network's size."""
-    rows, columns = INPUT_SIZE
-    # OpenCV averages quickly only by whole factors.
-    fine = cv2.resize(pixels, (3 * columns, 3 * rows), interpolation=cv2.INTER_LINEAR)
-    small = cv2.resize(fine, (columns, rows), interpolation=cv2.INTER_AREA)
-    return small, cv2.resize(mask.view(np.uint8), (columns, rows), interpolation=cv2.INTER_NEAREST_EXACT) > 0
 
 
 def network_input(pixels: Tensor, mask: Tensor) -> Tensor:

@@ -16,9 +16,13 @@ _LOWEST, _HIGHEST, _NARROWEST = 6, 48, 12
 # In grey levels: how bright ink is, how far above its background, and how abruptly it ends.
 _LEAST_INK, _LEAST_CONTRAST, _LEAST_STEP = 110, 36, 52
 _MOST_LINES = 40
+# In boxes, of which a letter with a hole may have two.
+_SHORT_LINE = 4
 # Left, top, width and height.
 Box = Sequence[int]
 _AROUND_A_STROKE = np.ones((7, 7), np.uint8)
+# By the brightest ink nearby, of which a stroke has more than half.
+_CONTRAST_NEEDED = np.maximum(np.arange(256) // 2 + 1, _LEAST_CONTRAST).astype(np.uint8)
 
 
 def text_lines(screen: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
@@ -41,18 +45,20 @@ def text_lines(screen: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
 
 def _letters(grey: np.ndarray, contrast: np.ndarray) -> list[Box]:
     """The boxes of letter-sized strokes."""
-    half_of_brightest = cv2.dilate(contrast, _AROUND_A_STROKE) // 2
-    ink = (contrast >= _LEAST_CONTRAST) & (grey >= _LEAST_INK) & (contrast > half_of_brightest)
+    least = cv2.LUT(cv2.dilate(contrast, _AROUND_A_STROKE), _CONTRAST_NEEDED)
+    ink = cv2.compare(contrast, least, cv2.CMP_GE) & cv2.threshold(grey, _LEAST_INK - 1, 1, cv2.THRESH_BINARY)[1]
+    outlines: Sequence[np.ndarray] = cv2.findContours(ink, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
+    boxed = [(outline, cv2.boundingRect(outline)) for outline in outlines if len(outline) >= 2 * (_LOWEST - 1)]
+    if not (
+        sized := [(outline, box) for outline, box in boxed if _LOWEST <= box[3] <= _HIGHEST and box[2] <= 12 * box[3]]
+    ):
+        return []
     # Across the beams an echo never ends abruptly.
-    is_abrupt = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((1, 3), np.uint8)) >= _LEAST_STEP
-    boxes = []
-    outlines: Sequence[np.ndarray] = cv2.findContours(ink.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
-    for outline in outlines:
-        box = cv2.boundingRect(outline)
-        is_sized = _LOWEST <= box[3] <= _HIGHEST and box[2] <= 12 * box[3]
-        if is_sized and is_abrupt[outline[:, 0, 1], outline[:, 0, 0]].mean() > 0.42:
-            boxes.append(box)
-    return boxes
+    x, y = np.concatenate([outline for outline, _ in sized])[:, 0].T
+    beside = grey[y, np.clip(x + np.array([[-1], [0], [1]]), 0, grey.shape[1] - 1)]
+    lengths = np.array([len(outline) for outline, _ in sized])
+    abrupt = np.add.reduceat(np.ptp(beside, axis=0) >= _LEAST_STEP, lengths.cumsum() - lengths, dtype=int) / lengths
+    return [box for (_, box), share in zip(sized, abrupt.tolist(), strict=True) if share > 0.42]
 
 
 def _lines(letters: list[Box], shape: tuple[int, ...]) -> list[Box]:
@@ -61,15 +67,27 @@ def _lines(letters: list[Box], shape: tuple[int, ...]) -> list[Box]:
     for left, top, width, height in letters:
         reach, inset = round(0.7 * height), height // 3
         bands[top + inset : top + height - inset, max(0, left - reach) : left + width + reach] = 1
-    lines = []
+    lines, middles = [], [(box, box[1] + box[3] // 2) for box in letters]
     for outline in cv2.findContours(bands, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
-        own = [box for box in letters if cv2.pointPolygonTest(outline, (box[0], box[1] + box[3] // 2), False) >= 0]
-        line = cv2.boundingRect(
-            np.array(
-                [(x + right, y + down) for x, y, w, h in own for right, down in ((0, 0), (w - 1, h - 1))], np.int32
-            )
-        )
-        # One narrow blob is speckle or an arrowhead. Letters that touch make a wide one.
-        if line[2] >= max(_NARROWEST, (1.1 if len(own) > 1 else 1.8) * line[3]):
-            lines.append(line)
+        _, top, _, rows = cv2.boundingRect(outline)
+        level = [(box, row) for box, row in middles if top <= row < top + rows]
+        own = [box for box, row in level if cv2.pointPolygonTest(outline, (box[0], row), False) >= 0]
+        if own := _without_strays(own):
+            corners = [(x + right, y + down) for x, y, w, h in own for right, down in ((0, 0), (w - 1, h - 1))]
+            line = cv2.boundingRect(np.array(corners, np.int32))
+            # One narrow blob is speckle or an arrowhead. Letters that touch make a wide one.
+            if line[2] >= max(_NARROWEST, (1.1 if len(own) > 1 else 1.8) * line[3]):
+                lines.append(line)
     return lines
+
+
+def _without_strays(boxes: list[Box]) -> list[Box]:
+    """A short label's letters share a baseline, which a ruler's number and its tick do not."""
+    if len(boxes) > _SHORT_LINE:
+        return boxes
+    bottoms = [top + height for _, top, _, height in boxes]
+    return [
+        box
+        for box, bottom in zip(boxes, bottoms, strict=True)
+        if box[2] >= 1.8 * box[3] or sum(abs(bottom - other) <= 1 + box[3] // 12 for other in bottoms) > 1
+    ]

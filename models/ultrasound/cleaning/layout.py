@@ -91,5 +91,5 @@ def _is_sweep(box: np.ndarray) -> bool:
 def is_empty(pixels: np.ndarray, mask: np.ndarray) -> bool:
     """A probe in air rings near its face, and shows at most even noise below."""
     deep = np.s_[len(pixels) * 3 // 10 :: 4, ::4]
-    levels = np.sort(pixels[deep][mask[deep] > 0])
+    levels = np.sort(pixels[deep][mask[deep] > 0], kind="stable")
     return len(levels) < 50 or int(levels[int(0.98 * len(levels))]) - int(levels[len(levels) // 10]) < 10

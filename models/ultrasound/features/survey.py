@@ -43,11 +43,7 @@ def survey_frames(
     if rows := [row for row, frame in enumerate(frames) if may_show_liver(frame.named_organ) and _is_curved(frame)]:
         for row, maps in zip(rows, segment([frames[row] for row in rows]), strict=True):
             surveys[row] = survey_frame(frames[row], sectors[row], maps)
-    return stacked(surveys)
-
-
-def stacked(frames: Sequence[Features]) -> Features:
-    return {name: np.stack([frame[name] for frame in frames]) for name in frames[0]}
+    return {name: np.stack([survey[name] for survey in surveys]) for name in surveys[0]}
 
 
 def _is_curved(frame: CleanFrame) -> bool:

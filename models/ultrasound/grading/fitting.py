@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from liverd.models.ultrasound.grading.linear import fit_linear, known_mean
 from liverd.models.ultrasound.grading.model import GraphModel, Scaling
 from liverd.models.ultrasound.grading.networks import ExamNetwork
 from liverd.models.ultrasound.grading.recipe import Recipe
+from liverd.models.ultrasound.inference.network import in_torch
 
 # With this many patients the network's correction counts half. Few patients can't tell it from noise.
 HALF_TRUST_PATIENTS = 200
@@ -50,7 +52,7 @@ def _fit_ordinal(
     with torch.no_grad():
         network.head.weight.mul_(trust)
         network.head.bias.mul_(trust).add_(linear.intercept)
-    return GraphModel(linear.scaling, network)
+    return _frozen(linear.scaling, network, recipe)
 
 
 def _fit_softmax(graphs: Sequence[ExamGraph], labels: CohortLabels, classes: int, recipe: Recipe) -> GraphModel:
@@ -68,7 +70,12 @@ def _fit_softmax(graphs: Sequence[ExamGraph], labels: CohortLabels, classes: int
     # The paper balances the classes by dropping patients. Weights do the same and keep them.
     weights = labels.weights() / np.bincount(truth, labels.weights())[truth]
     _descend(network, lambda row: scaling(graphs[row].nodes), graphs, loss, weights, recipe)
-    return GraphModel(scaling, network)
+    return _frozen(scaling, network, recipe)
+
+
+def _frozen(scaling: Scaling, network: ExamNetwork, recipe: Recipe) -> GraphModel:
+    state = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
+    return GraphModel.of(scaling, state, recipe, partial(in_torch, device="cpu"))
 
 
 def _descend(
@@ -94,4 +101,3 @@ def _descend(
             (loss(outputs, rows) * weight[rows]).mean().backward()
             optimiser.step()
             schedule.step()
-    network.eval()

@@ -12,24 +12,29 @@ from liverd.models.ultrasound.grading.calibration import GradeCalibration
 from liverd.models.ultrasound.grading.cohort import fingerprints, select_frames
 from liverd.models.ultrasound.grading.familiarity import Reference, exam_median
 from liverd.models.ultrasound.grading.graph import exam_graph
-from liverd.models.ultrasound.grading.model import GraphModel, part_of
+from liverd.models.ultrasound.grading.model import GraphModel, graph_network, part_of, stored_parts
 from liverd.models.ultrasound.grading.recipe import Recipe
 from liverd.models.ultrasound.grading.scanners import grades_scanner
+from liverd.models.ultrasound.inference.network import FrozenNetwork, Loader, in_torch
 from liverd.models.ultrasound.results import FatEstimate, Grading, Reason, SetAside, Status
 
 # In an exam that is familiar on the whole, a frame is set aside only when it lies this far out.
 FRAME_LIMIT = 1.25
 
 
+def grader_network(bundle: Bundle) -> FrozenNetwork:
+    return graph_network(*stored_parts(bundle.arrays()), Recipe.from_json(bundle.manifest.settings["recipe"]))
+
+
 class Grader:
     """A loaded ultrasound bundle, which grades exams from their features."""
 
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, load: Loader = in_torch) -> None:
         settings, arrays = bundle.manifest.settings, bundle.arrays()
         self.bundle, self.spec = bundle, FeatureSpec.of(bundle)
         self.classes: tuple[str, ...] = tuple(settings["classes"])
         self.recipe = Recipe.from_json(settings["recipe"])
-        self.model = GraphModel.from_arrays(arrays, self.recipe)
+        self.model = GraphModel.of(*stored_parts(arrays), self.recipe, load)
         self.calibrated = GradeCalibration.from_json(settings["calibration"])
         self.reference = Reference.from_arrays(part_of(arrays, "reference"))
         self.trained_frames = frozenset(arrays["members.frames"].tolist())

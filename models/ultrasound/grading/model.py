@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import torch
+from safetensors.numpy import save
+from xxhash import xxh3_128_hexdigest
 
 from liverd.models.ultrasound.grading.graph import ExamGraph
-from liverd.models.ultrasound.grading.networks import ExamNetwork
 from liverd.models.ultrasound.grading.recipe import Recipe
+from liverd.models.ultrasound.inference.network import FrozenNetwork, Loader, Runner, in_torch
 
 
 @dataclass(frozen=True)
@@ -47,13 +48,14 @@ class GraphModel:
     """
 
     scaling: Scaling
-    network: ExamNetwork
+    # The network's weights, by torch's names for them.
+    state: Mapping[str, np.ndarray]
+    runner: Runner
 
     def shares(self, graph: ExamGraph) -> np.ndarray:
         """Each frame's part of the output. The parts add up to it."""
         nodes = self.scaling(graph.nodes)
-        with torch.inference_mode():
-            shares = self.network.shares(*map(torch.from_numpy, (nodes, graph.edges, graph.weights))).numpy()
+        shares = self.runner(nodes, graph.edges, graph.weights)
         return shares if self.scaling.projection is None else shares + nodes[:, :1] * graph.weights[:, None]
 
     def outputs(self, graphs: Sequence[ExamGraph]) -> np.ndarray:
@@ -61,15 +63,23 @@ class GraphModel:
 
     def arrays(self) -> dict[str, np.ndarray]:
         scaling = {f"scaling.{name}": array for name, array in vars(self.scaling).items() if array is not None}
-        return scaling | {f"network.{name}": array.numpy() for name, array in self.network.state_dict().items()}
+        return scaling | {f"network.{name}": array for name, array in self.state.items()}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray], recipe: Recipe) -> Self:
-        scaling, state = Scaling(**part_of(arrays, "scaling")), part_of(arrays, "network")
-        inputs = len(scaling.centre) if scaling.projection is None else scaling.projection.shape[1]
-        network = ExamNetwork(recipe, inputs, len(state["head.bias"]))
-        network.load_state_dict({name: torch.tensor(array) for name, array in state.items()})
-        return cls(scaling, network.eval())
+    def of(cls, scaling: Scaling, state: Mapping[str, np.ndarray], recipe: Recipe, load: Loader = in_torch) -> Self:
+        return cls(scaling, state, load(graph_network(scaling, state, recipe)))
+
+
+def stored_parts(arrays: Mapping[str, np.ndarray]) -> tuple[Scaling, dict[str, np.ndarray]]:
+    """The scaling and the network's weights, from what `GraphModel.arrays` gave."""
+    return Scaling(**part_of(arrays, "scaling")), part_of(arrays, "network")
+
+
+def graph_network(scaling: Scaling, state: Mapping[str, np.ndarray], recipe: Recipe) -> FrozenNetwork:
+    inputs = len(scaling.centre) if scaling.projection is None else scaling.projection.shape[1]
+    identity = f"{recipe.network} {xxh3_128_hexdigest(save(dict(state)))}"
+    builder = "liverd.models.ultrasound.grading.networks:FrameShares"
+    return FrozenNetwork(builder, (recipe, inputs, state), identity, takes_pictures=False)
 
 
 def part_of(arrays: Mapping[str, np.ndarray], part: str) -> dict[str, np.ndarray]:

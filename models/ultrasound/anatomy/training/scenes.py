@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from liverd.models.ultrasound.anatomy.network import INPUT_SIZE
+from liverd.models.ultrasound.anatomy.segmenter import INPUT_SIZE
 from liverd.models.ultrasound.anatomy.training.examples import OUTSIDE, ROWS, UNKNOWN, Example
 from liverd.models.ultrasound.frames import Part
 

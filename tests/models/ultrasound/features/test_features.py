@@ -13,11 +13,12 @@ from safetensors.torch import save_file
 from liverd.daemon.tasks.encoder_weights import EncoderWeights
 from liverd.models.errors import InputError
 from liverd.models.ultrasound.features import acoustics, spec
-from liverd.models.ultrasound.features.encoders import Encoder, choose_device
+from liverd.models.ultrasound.features.encoders import Encoder
 from liverd.models.ultrasound.features.extraction import Extractor
 from liverd.models.ultrasound.features.polar import polar_with_mask, standard_view, to_polar
 from liverd.models.ultrasound.features.spec import DEFAULT_SPEC, DEFAULT_TRUNK, FeatureSpec, Trunk
 from liverd.models.ultrasound.frames import CleanFrame
+from liverd.models.ultrasound.inference.torch_runner import choose_device
 from tests.support.ultrasound_cohorts import cleaned, extractor, features_of, screens
 
 

@@ -11,7 +11,7 @@ from liverd.models.ultrasound.grading.cross_validation import cross_validate, fi
 from liverd.models.ultrasound.grading.fitting import fit
 from liverd.models.ultrasound.grading.graph import correlation_edges, exam_graph, nearest_edges
 from liverd.models.ultrasound.grading.linear import fit_linear
-from liverd.models.ultrasound.grading.model import GraphModel
+from liverd.models.ultrasound.grading.model import GraphModel, stored_parts
 from liverd.models.ultrasound.grading.recipe import Recipe
 from tests.support.ultrasound_cohorts import PLAIN, labels_of, made_up
 
@@ -47,7 +47,7 @@ def test_every_network_learns_reloads_and_ignores_order(head, network, blocks):
     outputs = model.outputs(graphs_of(tested, recipe))
     assert auc_value([0, 1] * 15, outputs[:, -1] - outputs[:, :-1].sum(axis=1)) > 0.9
     turned = [exam_graph(select_frames(exam.features, np.array([2, 0, 1])), recipe) for exam in tested]
-    np.testing.assert_allclose(GraphModel.from_arrays(model.arrays(), recipe).outputs(turned), outputs, atol=1e-4)
+    np.testing.assert_allclose(GraphModel.of(*stored_parts(model.arrays()), recipe).outputs(turned), outputs, atol=1e-4)
 
 
 def test_the_network_finds_the_view_that_matters_in_a_large_cohort():

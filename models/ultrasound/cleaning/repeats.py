@@ -1,0 +1,34 @@
+"""Frames of a clip that show the same picture again, as a frozen screen and a video capture do."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from liverd.models.ultrasound.frames import Frame
+
+# In blocks of 4 x 4 pixels. Noise and compression move none by more grey levels, and live speckle moves most.
+_SHRINK, _SAME_LEVEL = 4, 3
+# Room for a frame counter, and too little for a label or a colour box.
+_MOST_CHANGED_SHARE = 0.0005
+
+
+def without_repeats(frames: Sequence[Frame]) -> list[Frame]:
+    """The first of each run of like frames. Grading counts a copy of a frame once in any case."""
+    kept: list[Frame] = []
+    last = np.zeros(0)
+    for frame in frames:
+        blocks = _blocks(frame.pixels) if len(frames) > 1 else last
+        if (
+            not kept
+            or blocks.shape != last.shape
+            or np.mean(cv2.absdiff(blocks, last) > _SAME_LEVEL) > _MOST_CHANGED_SHARE
+        ):
+            kept.append(frame)
+            last = blocks
+    return kept
+
+
+def _blocks(pixels: np.ndarray) -> np.ndarray:
+    rows, columns = (max(1, size // _SHRINK) for size in pixels.shape[:2])
+    return cv2.resize(pixels[: rows * _SHRINK, : columns * _SHRINK], (columns, rows), interpolation=cv2.INTER_AREA)

@@ -1,0 +1,1 @@
+"""Running frozen networks: compiled by OpenVINO on the CPU, or as they are by torch."""

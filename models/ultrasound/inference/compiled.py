@@ -1,0 +1,110 @@
+"""A folder of networks that have been converted for OpenVINO.
+
+Converting needs torch, which takes seconds to import and 600 MB to hold. It is done once, by a process of its own.
+"""
+
+import fcntl
+import logging
+import pickle
+import shutil
+import subprocess
+import sys
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from xxhash import xxh3_128_hexdigest
+
+from liverd.models.ultrasound.inference import openvino_runner
+from liverd.models.ultrasound.inference.network import FrozenNetwork, Runner, file_digest, in_torch
+from liverd.models.ultrasound.inference.openvino_runner import OpenVinoRunner, read_model, save_model, traced_model
+
+log = logging.getLogger(__name__)
+
+_GRAPH, _WEIGHTS, _DIGESTS = "network.xml", "network.bin", "digests"
+# How far a converted network's output may lie from torch's, as a share of the largest value in it.
+_TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class CompiledNetworks:
+    """The folder is a cache: whatever is missing or damaged in it is made again."""
+
+    folder: Path
+    threads: int = 1
+
+    def load(self, network: FrozenNetwork) -> Runner:
+        """A `Loader`. A network that can't be converted runs in torch, with the same results."""
+        if self.prepare([network]):
+            return OpenVinoRunner(read_model(self._place(network) / _GRAPH), self.threads, network.takes_pictures)
+        log.warning("%s can't be compiled into %s, so it runs more slowly.", network.builder, self.folder)
+        return in_torch(network, "cpu")
+
+    def prepare(self, networks: Sequence[FrozenNetwork]) -> bool:
+        """Convert those that are missing, and return whether all are there now."""
+        if not (missing := [network for network in networks if not self._holds(network)]):
+            return True
+        if "torch" in sys.modules:
+            self.convert(missing)
+        else:
+            # With -P, nothing is imported from the current folder.
+            command = [sys.executable, "-P", "-m", __name__]
+            subprocess.run(command, input=pickle.dumps((self.folder, missing)), capture_output=True, check=False)
+        return all(map(self._holds, missing))
+
+    def convert(self, networks: Sequence[FrozenNetwork]) -> None:
+        """In this process. Workers that start together take turns, so each network is converted once."""
+        with suppress(OSError):
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with (self.folder / "lock").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                for network in networks:
+                    # The converter's errors share no base class. Torch will raise those that are the network's own.
+                    with suppress(Exception):
+                        if not self._holds(network):
+                            _convert(network, self._place(network))
+
+    def _holds(self, network: FrozenNetwork) -> bool:
+        try:
+            return (self._place(network) / _DIGESTS).read_bytes() == _digests(self._place(network))
+        except OSError:
+            return False
+
+    def _place(self, network: FrozenNetwork) -> Path:
+        module = find_spec(network.builder.partition(":")[0])
+        assert module and module.origin
+        made_of = (network.builder, network.identity, file_digest(Path(module.origin)))
+        return self.folder / xxh3_128_hexdigest(repr((*made_of, version("liverd"), openvino_runner.VERSION)).encode())
+
+
+def _convert(network: FrozenNetwork, place: Path) -> None:
+    """The digests are written last, and only if the converted network answers every example as torch does."""
+    import torch
+
+    module = network.build()
+    examples = [(arrays, tuple(map(torch.from_numpy, arrays))) for arrays in module.example_inputs()]
+    with warnings.catch_warnings(action="ignore"):
+        model = traced_model(module, examples[0][1], network.takes_pictures)
+    converted = OpenVinoRunner(model)
+    for arrays, tensors in examples:
+        expected = module(*tensors).numpy()
+        if not np.allclose(converted(*arrays), expected, rtol=0, atol=_TOLERANCE * np.abs(expected).max()):
+            return
+    shutil.rmtree(place, ignore_errors=True)
+    place.mkdir()
+    save_model(model, place / _GRAPH)
+    (place / _DIGESTS).write_bytes(_digests(place))
+
+
+def _digests(place: Path) -> bytes:
+    return " ".join(file_digest(place / name) for name in (_GRAPH, _WEIGHTS)).encode()
+
+
+if __name__ == "__main__":
+    cache_folder, wanted = pickle.load(sys.stdin.buffer)
+    CompiledNetworks(cache_folder).convert(wanted)
