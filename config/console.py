@@ -79,4 +79,6 @@ class Console(Listener):
     port: Port = 8080
     # An idle session ends after this long.
     session_minutes: Seconds = 30
+    # A proxy on another machine gives browsers TLS, and reaches the console over a network that you trust.
+    behind_tls_proxy: bool = False
     sso: SingleSignOn | None = None

@@ -17,6 +17,7 @@ from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR, PersonName
 
 from liverd.dicom_sr.content import RECEIVED
 from liverd.models.identity.details import Mention
+from liverd.models.ultrasound.anatomy.orders import is_of_transplant
 from liverd.models.ultrasound.results import Reason
 
 # A PACS files a report by these, so they are copied as they are, valid or not.
@@ -72,10 +73,12 @@ def is_child(identity: Identity) -> bool:
 
 
 def patient_group(identity: Identity) -> Reason | None:
-    """Why a model for adults must not grade this patient, as far as the images say."""
+    """Which of the `PATIENT_GROUPS` the patient is in, as far as the images say."""
     if is_child(identity):
         return Reason.CHILD
-    return Reason.PREGNANT if _values(identity, "PregnancyStatus") == [_DEFINITELY_PREGNANT] else None
+    if _values(identity, "PregnancyStatus") == [_DEFINITELY_PREGNANT]:
+        return Reason.PREGNANT
+    return Reason.TRANSPLANT if is_of_transplant(_text(identity, "StudyDescription")) else None
 
 
 def refiled(identity: Identity, patient: Mention) -> dict[str, Any]:

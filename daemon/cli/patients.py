@@ -79,6 +79,9 @@ def erase(
     issuer: IssuerOption = None,
     birth_date: BirthOption = None,
     exam: Annotated[int | None, typer.Option(help="One of their exams, where nothing else tells two apart.")] = None,
+    drop_corrections: Annotated[
+        bool, typer.Option("--drop-corrections", help="Erase even if a correction has not been delivered.")
+    ] = False,
     dry_run: DryRunOption = False,
     yes: YesOption = False,
     config: ConfigOption = None,
@@ -110,7 +113,7 @@ def erase(
         if dry_run:
             return
         confirm("Erase them for good?", yes)
-        erased = erase_patient(settings, database, wanted, plan)
+        erased = erase_patient(settings, database, wanted, plan, drop_corrections)
         remaining = sweep(settings, database, plan.ids)
     print(f"Erased {erased.exams} exams and {erased.messages} lab messages.")
     print("\n".join([*remaining, "Finished backups, exports, trained models and the destinations are not touched."]))

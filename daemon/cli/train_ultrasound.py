@@ -18,6 +18,7 @@ from liverd.daemon.cli.options import (
     with_compute,
 )
 from liverd.models.errors import InputError
+from liverd.models.ultrasound.results import PATIENT_GROUPS
 
 app = typer.Typer()
 
@@ -48,7 +49,7 @@ def ultrasound(
     graph: Annotated[Literal["correlation", "nearest"] | None, typer.Option(help="How images are linked.")] = None,
     seed: Annotated[int | None, typer.Option(help="For the folds and the first weights.")] = None,
     includes: Annotated[
-        str, typer.Option(help="Train on these patients too, and grade them: child, pregnant or both.")
+        str, typer.Option(help="Train on these patients too, and grade them: any of child,pregnant,transplant.")
     ] = "",
     from_scratch: Annotated[bool, typer.Option("--from-scratch", help="Don't start from the bundled model.")] = False,
     config: ConfigOption = None,
@@ -73,8 +74,8 @@ def ultrasound(
             "Give both --studies and --labels for a folder, or neither for the store. --scanner is for the store."
         )
     groups = set(includes.replace(",", " ").split())
-    if not groups <= {"child", "pregnant"}:
-        raise InputError("--includes takes child, pregnant, or child,pregnant.")
+    if not groups <= set(PATIENT_GROUPS):
+        raise InputError(f"--includes takes any of {','.join(PATIENT_GROUPS)}.")
     check_bundle_target(out)
     settings = with_compute(
         offline_settings(config) if studies else site_settings(config), device=device, encoder_dir=encoder_dir

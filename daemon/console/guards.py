@@ -9,8 +9,10 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 from liverd.config.console import Console
+from liverd.config.fields import is_loopback
 
 LARGEST_FORM_BYTES = 16_384
+_WITHOUT_PATIENT_DATA = ("/healthz", "/metrics")
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; form-action 'self'; "
@@ -25,7 +27,7 @@ HEADERS = {
 
 
 class Guards:
-    """Middleware that refuses foreign hosts, cross-site forms and oversized forms, and sets the security headers."""
+    """Middleware that refuses foreign hosts, clear text, cross-site and oversized forms, and sets security headers."""
 
     def __init__(self, console: Console) -> None:
         self.console = console
@@ -42,6 +44,9 @@ class Guards:
         if not self._is_own_host(request.headers.get("host", "")):
             advice = "Open the console by its address or its machine's name. Other names need [console.tls]."
             return PlainTextResponse(advice, 421)
+        if self._is_in_the_clear(request) and request.url.path not in _WITHOUT_PATIENT_DATA:
+            advice = "From other machines the console needs [console.tls], or `behind_tls_proxy` under [console]."
+            return PlainTextResponse(advice, 403)
         if request.method in ("GET", "HEAD"):
             return None
         if _is_cross_site(request):
@@ -49,6 +54,12 @@ class Guards:
         if "transfer-encoding" in request.headers or int(request.headers.get("content-length", 0)) > LARGEST_FORM_BYTES:
             return PlainTextResponse(f"A form must state its length, {LARGEST_FORM_BYTES} bytes at most.", 413)
         return None
+
+    def _is_in_the_clear(self, request: Request) -> bool:
+        """Whether a password or a patient's name would cross the network unencrypted."""
+        if self.console.tls or self.console.behind_tls_proxy:
+            return False
+        return not (request.client and is_loopback(request.client.host))
 
     def _is_own_host(self, host: str) -> bool:
         """Stops a page that points its own name at this address. With TLS the certificate does that."""

@@ -164,7 +164,7 @@ class ExamStage:
             future = Future()
             future.set_result(Conclusion(verdict))
         else:
-            future = self._submit(conclude, model.bundle, found, order, verdict, scanner, model.encoder.device)
+            future = self._submit(conclude, model.bundle, found, order, verdict, scanner, self._settings.compute.device)
         self._drafts[exam_id] = _Draft(exam, model.bundle.id, situation, future)
         return POLL_SECONDS
 

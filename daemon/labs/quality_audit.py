@@ -1,6 +1,5 @@
 """liverd's answers beside the references, for a department's quality audit."""
 
-import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from datetime import date
@@ -9,6 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from liverd.daemon.base.batching import batches
+from liverd.daemon.store.exams import note_grades_seen
 from liverd.daemon.store.tables.core import exams, results
 from liverd.daemon.store.tables.labels import exam_labels
 from liverd.models.labels.grades import GradeRange
@@ -45,10 +45,7 @@ def answers_and_references(connection: Connection, exam_ids: Collection[int]) ->
     for batch in batches(exam_ids):
         rows = connection.execute(query.where(exams.c.id.in_(batch))).all()
         compared |= {row.id: dict.fromkeys(COMPARED) | _compared(row) for row in rows}
-        if seen := [
-            row.id for row in rows if row.prediction_set and row.grade is not None and not row.grade_visible_at
-        ]:
-            connection.execute(exams.update().where(exams.c.id.in_(seen)).values(grade_visible_at=time.time()))
+        note_grades_seen(connection, [row.id for row in rows if row.prediction_set and row.grade is not None])
     return compared
 
 

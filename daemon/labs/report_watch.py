@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, timedelta
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -18,7 +18,7 @@ from liverd.daemon.store.patients import by_id, match_exam
 from liverd.daemon.store.tables.core import exams, outbox, reports, results
 from liverd.daemon.store.tables.labs import lab_report_bases
 from liverd.daemon.store.told import is_misaddressed
-from liverd.models.labs.circumstances import is_pregnant
+from liverd.models.labs.circumstances import conditions_on, is_pregnant
 from liverd.models.labs.evidence import Evidence
 from liverd.models.labs.observations import DAY_SECONDS
 from liverd.models.labs.pathway.exam_context import ExamContext
@@ -69,12 +69,18 @@ def note_basis(connection: Connection, exam_id: int, result_id: int, basis: Evid
 
 
 def patient_group(connection: Connection, settings: Settings, exam: Any, patients: Sequence[Patient]) -> Reason | None:
-    """That the exam's patient was a child or pregnant on its day, as far as the feed says."""
+    """Which of the `PATIENT_GROUPS` the exam's patient was in on its day, as far as the feed says."""
     patient = match_exam(connection, settings, exam, patients).person
     day = exam.study_date or date.fromtimestamp(exam.received_at)
-    if patient and (age := patient.age_on(day)) is not None and age < _ADULT_YEARS:
+    if patient is None:
+        return None
+    if (age := patient.age_on(day)) is not None and age < _ADULT_YEARS:
         return Reason.CHILD
-    return Reason.PREGNANT if patient and is_pregnant(patient.diagnoses, day) else None
+    if is_pregnant(patient.diagnoses, day):
+        return Reason.PREGNANT
+    # A visit's diagnoses are often coded a few days after its exam.
+    conditions = conditions_on(patient.diagnoses, day, known_by=day + timedelta(FRESH_DAYS))
+    return Reason.TRANSPLANT if "liver_transplant" in conditions else None
 
 
 def quotes_another_result(reported: dict[str, Any] | None, today: dict[str, Any] | None) -> bool:

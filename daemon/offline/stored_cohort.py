@@ -28,9 +28,7 @@ from liverd.models.errors import InputError
 from liverd.models.labels.label import Label
 from liverd.models.ultrasound.features.spec import FeatureSpec
 from liverd.models.ultrasound.grading.membership import patient_key
-from liverd.models.ultrasound.results import Reason
-
-_GROUPS = (Reason.CHILD.value, Reason.PREGNANT.value)
+from liverd.models.ultrasound.results import PATIENT_GROUPS, Reason
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class StoredExam:
     row: Row
     label: Label
     patient: str
-    # `child` or `pregnant`, for those whom a model grades only if it was trained on such patients.
+    # One of the `PATIENT_GROUPS`.
     group: Reason | None
 
 
@@ -71,7 +69,9 @@ def labelled_stored_exams(
             row for row in connection.execute(select(exams).where(*conditions).order_by(exams.c.id)) if row.id in labels
         ]
         identities = current_identities(connection, settings, rows)
-        said = select(results.c.exam_id, results.c.reason).where(results.c.current, results.c.reason.in_(_GROUPS))
+        said = select(results.c.exam_id, results.c.reason).where(
+            results.c.current, results.c.reason.in_(PATIENT_GROUPS)
+        )
         groups = {exam_id: Reason(reason) for exam_id, reason in connection.execute(said)}
     chosen = [row for row in rows if not scanners or any(is_scanner(row.scanner, asked) for asked in scanners)]
     if rows and not chosen:

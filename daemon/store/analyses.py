@@ -9,7 +9,7 @@ from liverd.daemon.store.conflicts import SAME_PIXELS
 from liverd.daemon.store.database import upsert
 from liverd.daemon.store.exams import COUNTING, replace_unreadable
 from liverd.daemon.store.holds import hold_if_disputed
-from liverd.daemon.store.tables.core import analyses, exams, images
+from liverd.daemon.store.tables.core import analyses, exams, images, same_pixels
 from liverd.daemon.tasks.analysis import Analysis
 from liverd.dicom_sr.content import SourceImage
 from liverd.models.ultrasound.results import SetAside
@@ -26,7 +26,7 @@ _OF_EXAM = (
 _twin = images.alias()
 _WITH_TWINS = (
     select(images.c.exam_id)
-    .join_from(images, _twin, (_twin.c.pixel_digest == images.c.pixel_digest) & (_twin.c.exam_id != images.c.exam_id))
+    .join_from(images, _twin, same_pixels(images, _twin) & (_twin.c.exam_id != images.c.exam_id))
     .join_from(images, exams)
     .where(images.c.id.in_(bindparam("ids", expanding=True)), exams.c.withdrawn.is_(None))
     .distinct()
@@ -51,7 +51,15 @@ def store_analyses(connection: Connection, feature_key: str, found: list[tuple[R
     # A patient may have been erased meanwhile.
     alive = set(connection.scalars(finish, {"ids": [image.id for image, _ in found]}))
     rows = [
-        {"image_id": image.id, "feature_key": feature_key, **vars(item)} for image, item in found if image.id in alive
+        {
+            "image_id": image.id,
+            "feature_key": feature_key,
+            "set_aside": item.set_aside,
+            "frames": item.frames,
+            "features": item.features,
+        }
+        for image, item in found
+        if image.id in alive
     ]
     if rows:
         statement = upsert(connection, analyses)
@@ -60,6 +68,10 @@ def store_analyses(connection: Connection, feature_key: str, found: list[tuple[R
         is_read = statement.excluded.set_aside.is_distinct_from(SetAside.UNREADABLE.value)
         key = ["image_id", "feature_key"]
         connection.execute(statement.on_conflict_do_update(index_elements=key, set_=fresh, where=is_read), rows)
+    if screens := [
+        {"image": image.id, "screen_digest": item.screen_digest} for image, item in found if item.screen_digest
+    ]:
+        connection.execute(images.update().where(images.c.id == bindparam("image")), screens)
     if usable := [row["image_id"] for row in rows if row["features"]]:
         for exam_id in connection.scalars(_WITH_TWINS, {"ids": usable}).all():
             hold_if_disputed(connection, exam_id, [SAME_PIXELS])

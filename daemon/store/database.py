@@ -14,7 +14,7 @@ from liverd.daemon.base.suspension import defer_suspension, not_suspended
 from liverd.daemon.store.turns import PostgresTurns, SqliteTurns
 from liverd.models.errors import InputError
 
-SCHEMA_VERSION = "0007"
+SCHEMA_VERSION = "0008"
 SQLITE_FILE = "liverd.db"
 _TURNS_FILE = "writer.lock"
 _LOG_ATTEMPTS = 5

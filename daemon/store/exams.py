@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Connection, case, select
 
 from liverd.daemon.base.batching import batches
 from liverd.daemon.store import outbox as queue
+from liverd.daemon.store.changes import mark_changed
 from liverd.daemon.store.tables.core import analyses, exams, images, outbox, reports
 from liverd.models.ultrasound.results import Exclusion, SetAside, Withdrawal
 
@@ -100,3 +101,10 @@ def revise(connection: Connection, which: ColumnElement[bool], **values: object)
     """Change exams, and have the exam stage take them up again. A held one stays held, unless `state` is given."""
     change = {"state": OPEN_UNLESS_HELD, "revision": exams.c.revision + 1, "changed_at": time.time()} | values
     return connection.execute(exams.update().where(which).values(change)).rowcount
+
+
+def note_grades_seen(connection: Connection, exam_ids: Collection[int]) -> None:
+    """From now on, a label of these exams may be swayed by liverd's grade, and the worklist may use that grade."""
+    unseen = exams.update().where(exams.c.id.in_(exam_ids), exams.c.grade_visible_at.is_(None))
+    patient_ids = connection.scalars(unseen.values(grade_visible_at=time.time()).returning(exams.c.patient_id)).all()
+    mark_changed(connection, set(patient_ids), live=False)

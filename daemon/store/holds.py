@@ -10,7 +10,7 @@ from liverd.daemon.store import exams as lifecycle
 from liverd.daemon.store.changes import mark_changed
 from liverd.daemon.store.conflicts import SAME_PIXELS, TWO_EXAMS, TWO_PATIENTS
 from liverd.daemon.store.patients import load_people, mention_of
-from liverd.daemon.store.tables.core import analyses, exams, images
+from liverd.daemon.store.tables.core import analyses, exams, images, same_pixels
 from liverd.models.identity.details import Mention, is_same_person
 from liverd.models.identity.people import whose
 from liverd.models.ultrasound.results import Exclusion, Withdrawal
@@ -28,7 +28,7 @@ _PAIRS = (
     _own.c.excluded.is_(None),
     _theirs.c.excluded.is_(None),
 )
-_SAME_UID, _SAME_PIXELS = (_own.c[name] == _theirs.c[name] for name in ("sop_instance_uid", "pixel_digest"))
+_SAME_UID, _SAME_PIXELS = _own.c.sop_instance_uid == _theirs.c.sop_instance_uid, same_pixels(_own, _theirs)
 # Blank screens and title pages are the same for everyone, so only an image that shows tissue says anything.
 _SHOWS_TISSUE = select(analyses.c.image_id).where(
     analyses.c.image_id.in_([_own.c.id, _theirs.c.id]), analyses.c.features.is_not(None)

@@ -7,7 +7,7 @@ hold an older one, in shadow mode too, and even if the settings no longer name t
 
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import Connection, bindparam, delete, select
+from sqlalchemy import Connection, Row, bindparam, delete, select
 
 from liverd.daemon.store.outbox import UNSENT, of_exam, unsent
 from liverd.daemon.store.tables.core import outbox, rejections, reports, results
@@ -39,6 +39,13 @@ def was_offered(connection: Connection, topic: str) -> bool:
     """Whether a destination may hold a report on a topic that has had one. Retention may have removed its trace."""
     entries = connection.execute(_ON_TOPIC, {"topic": topic}).all()
     return not entries or any(entry.offered for entry in entries)
+
+
+def is_correction(connection: Connection, entry: Row) -> bool:
+    """Whether an unsent report replaces or withdraws one that its destination may hold."""
+    older = _ON_TOPIC.where(outbox.c.id < entry.id, outbox.c.destination == entry.destination, outbox.c.offered)
+    same_kind = older.where(reports.c.kind == entry.kind).limit(1)
+    return entry.is_withdrawal or connection.scalar(same_kind, {"topic": entry.topic}) is not None
 
 
 def is_unsent(connection: Connection, topic: str) -> bool:

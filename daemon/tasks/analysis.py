@@ -36,6 +36,8 @@ class Analysis:
     frames: tuple[tuple[int, Any], ...] = ()
     # In the safetensors format.
     features: bytes | None = None
+    # Of its first usable frame as decoded, by which a copy is known under another patient.
+    screen_digest: str | None = None
 
 
 def analyse_images(encoder: EncoderFiles, sources: Sequence[ImageSource], limits: Limits) -> list[Analysis]:
@@ -106,6 +108,6 @@ def _encode(extractor: "Extractor", images: Sequence[ReadImage]) -> list[Analysi
             continue
         own = {name: np.ascontiguousarray(array[start : start + len(image)]) for name, array in features.items()}
         outlines = tuple((number, np.round(frame.outline, 1).tolist()) for number, frame in image)
-        analyses.append(Analysis(None, outlines, save(own)))
+        analyses.append(Analysis(None, outlines, save(own), image[0][1].screen_digest))
         start += len(image)
     return analyses

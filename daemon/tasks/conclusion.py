@@ -36,7 +36,7 @@ class ReportOrder:
     lab_sentences: tuple[str, ...] = ()
     context: ExamContext | None = None
     cautions: tuple[str, ...] = ()
-    # That the patient is a child or pregnant, where the laboratory's feed says so and the images may not.
+    # One of the `PATIENT_GROUPS`, where the laboratory's feed says so and the images may not.
     patient_group: Reason | None = None
 
 

@@ -8,6 +8,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from xxhash import xxh3_128_hexdigest
+
 from liverd.config.operation import Limits
 from liverd.config.ultrasound import Ultrasound
 from liverd.models.ultrasound.anatomy.orders import OrderRules, set_aside_by_order
@@ -54,6 +56,8 @@ def read_image(source: ImageSource, rules: ViewRules, limits: Limits) -> ReadIma
     except Undecodable as error:
         return error.reason
     if usable := [(frame, cleaned) for frame, cleaned in outcomes if isinstance(cleaned, CleanFrame)]:
+        screen, first = usable[0]
+        usable[0] = screen, replace(first, screen_digest=xxh3_128_hexdigest(screen.pixels.tobytes()))
         return with_labels(usable, rules)
     reasons = Counter(reason for _, reason in outcomes if isinstance(reason, SetAside))
     return max(reasons, key=reasons.__getitem__, default=SetAside.UNREADABLE)

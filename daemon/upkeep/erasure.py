@@ -23,7 +23,7 @@ from liverd.daemon.store.tables import core, metadata
 from liverd.daemon.store.tables.core import exams, images, pull_requests, rejections, reports
 from liverd.daemon.store.tables.labels import label_claims
 from liverd.daemon.store.tables.labs import hl7_messages, hl7_orders, lab_changes
-from liverd.daemon.upkeep.erasure_plan import ErasurePlan, Wanted, plan_erasure
+from liverd.daemon.upkeep.erasure_plan import OWED_CORRECTION, ErasurePlan, Wanted, owes_correction, plan_erasure
 from liverd.daemon.upkeep.leftovers import remove_leftovers
 from liverd.models.errors import InputError
 
@@ -50,13 +50,21 @@ def prepare_erasure(settings: Settings, database: Database, wanted: Wanted) -> E
         return plan_erasure(connection, settings, wanted)
 
 
-def erase_patient(settings: Settings, database: Database, wanted: Wanted, agreed: ErasurePlan | None = None) -> Erased:
+def erase_patient(
+    settings: Settings,
+    database: Database,
+    wanted: Wanted,
+    agreed: ErasurePlan | None = None,
+    drop_corrections: bool = False,
+) -> Erased:
     """Remove the patient's rows and images. `agreed` is the plan that a person was shown. Call `sweep` afterwards."""
     shown = (agreed or prepare_erasure(settings, database, wanted)).patient
     with database.write() as connection:
         plan = plan_erasure(connection, settings, wanted)
         if (plan.patient.details, plan.patient.identities) != (shown.details, shown.identities):
             raise InputError("The patient's details changed meanwhile, so nothing was erased. Run it again.")
+        if not drop_corrections and owes_correction(connection, plan):
+            raise InputError(f"Nothing was erased. {OWED_CORRECTION}")
         exam_ids = [exam.id for exam in plan.patient.exams]
         files = connection.scalars(
             select(images.c.file).where(images.c.exam_id.in_(exam_ids), images.c.file > "")

@@ -4,18 +4,23 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Row, select
 
 from liverd.config.settings import Settings
 from liverd.daemon.base.terminal import printable
 from liverd.daemon.store import holds, outbox, told
-from liverd.daemon.store.tables.core import audit, reports
+from liverd.daemon.store.tables.core import audit, reports, results
 from liverd.daemon.store.tables.labels import label_claims
 from liverd.daemon.store.tables.labs import hl7_messages, lab_subjects
 from liverd.daemon.upkeep.claimants import Claimant, claimants_of
 from liverd.models.errors import InputError
 from liverd.models.identity.details import Mention
 from liverd.models.sentences import counted, listed
+
+OWED_CORRECTION = (
+    "A destination has not yet got a correction or a withdrawal, and would keep the wrong result. Erase once the "
+    "daemon has delivered it (see `liverd outbox`), or add --drop-corrections."
+)
 
 
 class NothingHeld(InputError):
@@ -138,17 +143,32 @@ def preview(connection: Connection, plan: ErasurePlan) -> Iterator[str]:
     yield f"To be erased, with their reports, scores and labels:\n  {describe(plan.patient)}"
     if plan.unreadable:
         yield f"  {counted(len(plan.unreadable), 'message')} that could not be read, with the id in a PID segment"
-    exam_ids = {exam.id for exam in plan.patient.exams}
-    unsent = [
-        entry
-        for entry in outbox.unsent(connection, reports.c.patient_id.in_(plan.ids))
-        if entry.exam_id in exam_ids or (entry.exam_id is None and plan.owns(entry.patient_id, entry.issuer))
-    ]
-    if unsent:
+    if unsent := _unsent(connection, plan):
         yield f"{counted(len(unsent), 'report')} not yet delivered will never be sent."
-    if any(told.was_offered(connection, entry.topic) or entry.is_withdrawal for entry in unsent):
-        yield "That may leave a destination with a result that was corrected or withdrawn. See `liverd outbox` first."
+    if owes_correction(connection, plan):
+        yield OWED_CORRECTION
     yield from remaining(connection, plan)
+
+
+def owes_correction(connection: Connection, plan: ErasurePlan) -> bool:
+    """Whether a destination may hold a result whose correction or withdrawal is still being written, or waits."""
+    is_reopened = any(exam.state == "open" and told.holders_of(connection, exam.id) for exam in plan.patient.exams)
+    return is_reopened or any(told.is_correction(connection, entry) for entry in _unsent(connection, plan))
+
+
+def _unsent(connection: Connection, plan: ErasurePlan) -> list[Row]:
+    """The undelivered reports that would go. Another exam's withdrawal may be filed under this patient."""
+    exam_ids = {exam.id for exam in plan.patient.exams}
+    return [
+        entry
+        for entry in outbox.unsent(
+            connection,
+            reports.c.patient_id.in_(plan.ids)
+            | reports.c.result_id.in_(select(results.c.id).where(results.c.exam_id.in_(exam_ids))),
+        )
+        if entry.exam_id in exam_ids
+        or ((entry.exam_id is None or entry.is_withdrawal) and plan.owns(entry.patient_id, entry.issuer))
+    ]
 
 
 def remaining(connection: Connection, plan: ErasurePlan) -> Iterator[str]:

@@ -75,6 +75,8 @@ class CleanFrame:
     was_flipped: bool = False
     # The `Organ` that the screen's text named, where that has been read.
     named_organ: str = "none"
+    # Of the whole screen that it was cut from, where that has been taken.
+    screen_digest: str | None = None
 
     def on_screen(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Places in `pixels` as (x, y) rows on the original screen."""

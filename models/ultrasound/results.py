@@ -40,7 +40,12 @@ class Reason(StrEnum):
     PROCESSING_ERROR = "processing_error"
     CHILD = "child"
     PREGNANT = "pregnant"
+    TRANSPLANT = "transplant"
     WITHDRAWN = "withdrawn"
+
+
+# A model grades these patients only if it was trained on some.
+PATIENT_GROUPS = (Reason.CHILD, Reason.PREGNANT, Reason.TRANSPLANT)
 
 
 class Withdrawal(StrEnum):

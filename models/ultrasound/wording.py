@@ -29,6 +29,7 @@ REASON_WORDS = {
     Reason.PROCESSING_ERROR: "a software fault",
     Reason.CHILD: "the patient is under 18",
     Reason.PREGNANT: "the patient is pregnant",
+    Reason.TRANSPLANT: "the liver is a transplant",
     Reason.WITHDRAWN: "the exam was withdrawn",
 }
 REASON_CAUSES = {
@@ -40,6 +41,7 @@ REASON_CAUSES = {
     Reason.PROCESSING_ERROR: "The software failed while it was working on this exam.",
     Reason.CHILD: "The model was trained on adults, so a grade could be wrong.",
     Reason.PREGNANT: "The model was not trained on pregnant patients, so a grade could be wrong.",
+    Reason.TRANSPLANT: "The model was not trained on transplanted livers, so a grade could be wrong.",
     Reason.WITHDRAWN: "Any earlier result for this exam must not be used.",
 }
 REASON_ADVICE = {
@@ -51,6 +53,7 @@ REASON_ADVICE = {
     Reason.PROCESSING_ERROR: "Ask the liverd administrator to check the log and process the exam again.",
     Reason.CHILD: "If the birth date is wrong, correct it and send the study again.",
     Reason.PREGNANT: "If the pregnancy is recorded in error, correct it and have the exam processed again.",
+    Reason.TRANSPLANT: "If the transplant is recorded in error, correct it and have the exam processed again.",
     Reason.WITHDRAWN: "If that was a mistake, the liverd administrator can release the exam.",
 }
 WITHDRAWAL_CAUSES = {

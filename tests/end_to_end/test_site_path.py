@@ -1,9 +1,11 @@
 """The path in docs/guides/validator.md, on a simulated site."""
 
 import json
+import re
 
 from liverd.daemon.formats.tables import write_table
 from liverd.daemon.simulation.studies import simulated_cohort, simulated_exam
+from liverd.daemon.store.tables.core import exams
 from liverd.models.ultrasound.results import GRADES, grade_of_fat_percent
 from tests.support.daemon import ThreadDaemon
 from tests.support.orthanc import Orthanc
@@ -58,6 +60,10 @@ def test_from_a_sites_archive_to_a_new_exam_graded_by_its_own_model(tmp_path):
             assert next_command().startswith("liverd validate --since")
             assert "  auc: " in daemon.run("validate", "--since", "2025-02-01", "--out", tmp_path / "validation").stdout
             assert not orthanc.instances(Modality="SR")
+            shown = re.findall(
+                r"Exam (\d+)", (tmp_path / "validation" / "validation.html").read_text().split("Worst misses")[1]
+            )
+            assert {exam.id for exam in daemon.rows(exams.select()) if exam.grade_visible_at} == set(map(int, shown))
 
             daemon.send(simulated_exam("NEWCOMER", 80, 9, scanner="coarse", views=[*MIXED, "kidney", "bladder"]))
             daemon.send(

@@ -15,8 +15,7 @@ from liverd.daemon.console.pictures import View
 from liverd.daemon.console.site import PageRequest, RowId, SignedIn, see_other
 from liverd.daemon.labels.store import exam_claims, exam_entry
 from liverd.daemon.store import audit, holds, outbox, told
-from liverd.daemon.store.changes import mark_changed
-from liverd.daemon.store.exams import Exclusion, exclude_images, include_images
+from liverd.daemon.store.exams import Exclusion, exclude_images, include_images, note_grades_seen
 from liverd.daemon.store.patients import current_identities
 from liverd.daemon.store.tables.core import audit as audit_trail
 from liverd.daemon.store.tables.core import exams, images
@@ -185,10 +184,8 @@ def _reveal(visit: PageRequest, exam_id: int) -> None:
     with visit.site.database.write() as connection:
         exam = stored_exam(connection, exam_id)
         if exam.grade_visible_at is None:
-            connection.execute(exams.update().where(exams.c.id == exam_id).values(grade_visible_at=time.time()))
+            note_grades_seen(connection, [exam_id])
             _record(connection, visit, "grade_shown", exam)
-            # Only a grade that has been seen counts on the worklist.
-            mark_changed(connection, [exam.patient_id], live=False)
 
 
 def _record(connection: Connection, visit: PageRequest, action: str, exam: Row) -> None:

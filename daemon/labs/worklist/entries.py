@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from liverd.daemon.store import audit
 from liverd.daemon.store.tables import core
 from liverd.daemon.store.tables.worklist import worklist, worklist_decisions
 from liverd.models.errors import InputError
+from liverd.models.identity.details import folded
 from liverd.models.labs.pathway.decisions import CLOSED, NOT_APPROPRIATE, OPEN, URGENT
 
 LONGEST_NOTE = 1000
@@ -76,12 +77,8 @@ def entries_of(connection: Connection, patient_ids: Sequence[str], limit: int | 
 
 def search_entries(connection: Connection, words: str, ids: Collection[str], limit: int) -> Sequence[Row[Any]]:
     """The entries, in any state, under one of the ids or else with every word in their name."""
-    # SQLite ignores case only in ASCII, so other letters are tried in each usual spelling.
-    spellings = [
-        {word} if word.isascii() else {word.lower(), word.upper(), word.title()}
-        for word in words.replace(",", " ").split()[:_MOST_WORDS]
-    ]
-    in_name = [or_(*(_entries.name.icontains(form, autoescape=True) for form in forms)) for forms in spellings]
+    typed = folded(words).replace("^", " ").replace(",", " ").split()[:_MOST_WORDS]
+    in_name = [_entries.search_text.contains(word, autoescape=True) for word in typed]
     by_name = select(worklist).where(*in_name).order_by(_entries.name).limit(limit)
     return entries_of(connection, list(ids), limit) or (connection.execute(by_name).all() if in_name else [])
 

@@ -15,7 +15,7 @@ from liverd.daemon.labs.charts import Chart, conclusions, load_charts
 from liverd.daemon.store.database import Database, upsert
 from liverd.daemon.store.tables.core import exams
 from liverd.daemon.store.tables.worklist import scanner_measurements, worklist, worklist_decisions
-from liverd.models.identity.details import Identity, Mention
+from liverd.models.identity.details import Identity, Mention, folded
 from liverd.models.labs.observations import DAY_SECONDS
 from liverd.models.labs.pathway.decisions import CLOSED, OPEN, Decision, priority_of, state_of
 from liverd.models.labs.pathway.next_step import NextStep
@@ -80,6 +80,7 @@ def _row(chart: Chart, step: NextStep, decision: Decision | None) -> dict[str, A
     state = state_of(step, decision)
     return dict(zip(_KEY, chart.key, strict=True)) | {
         "name": chart.who.name,
+        "search_text": folded(chart.who.name),
         "sex": chart.who.sex,
         "step": step.step,
         "reason": step.reason,

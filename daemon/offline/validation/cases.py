@@ -23,6 +23,7 @@ class ValidationCase:
     in_training: bool
     # A PNG. Called only for the worst misses.
     thumbnail: Callable[[], bytes | None] = lambda: None
+    exam_id: int | None = None
 
     @property
     def graded(self) -> bool:

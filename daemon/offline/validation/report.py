@@ -40,11 +40,16 @@ def write_validation_report(
     label_problems: Sequence[str],
     scope: str = "a folder of studies",
     names_patients: bool = True,
+    note_shown: Callable[[list[ValidationCase]], None] = lambda _cases: None,
 ) -> dict[str, Estimate]:
-    """Return the headline figures: those that exist for unseen patients with independent labels, so perhaps none."""
+    """Return the headline figures: those that exist for unseen patients with independent labels, so perhaps none.
+
+    `note_shown` is first told of the cases whose own grade the report shows.
+    """
     classes, cohorts = list(bundle.manifest.settings["classes"]), split_cases(cases)
     unseen = _analysis(cohorts.unseen, classes)
-    known = trained_on_people(cases)
+    trained_on, known = _analysis(cohorts.trained_on, classes), trained_on_people(cases)
+    note_shown([miss[0] for analysis in (unseen, trained_on) if analysis for miss in analysis["misses"]])
     page = _templates().get_template("report.html")
     html = page.render(
         bundle=bundle,
@@ -54,7 +59,7 @@ def write_validation_report(
         cases=cases,
         cohorts=cohorts,
         unseen=unseen,
-        trained_on=_analysis(cohorts.trained_on, classes),
+        trained_on=trained_on,
         flagged=[case for case in cases if case.person in known],
         refusals=_refusals(cases),
         by_scanner={name: _refusals(members) for name, members in _grouped(cases, _scanner).items()},

@@ -11,6 +11,7 @@ from liverd.daemon.offline.validation.cases import ValidationCase
 from liverd.daemon.offline.validation.report import write_validation_report
 from liverd.daemon.store import audit
 from liverd.daemon.store.database import Database
+from liverd.daemon.store.exams import note_grades_seen
 from liverd.daemon.store.tables.core import exams
 from liverd.daemon.tasks.verdict import ExamScanner, judge
 from liverd.models.bundle import Bundle, Estimate
@@ -31,7 +32,7 @@ def validate_stored(
 ) -> dict[str, Estimate]:
     """Grade the labelled exams of those study dates with this model, and return the report's headline figures.
 
-    No result is stored and nobody sees an exam's grade but in the worst misses, so the labels stay independent.
+    No result is stored and only the worst misses show an exam's grade. A later label of those is not independent.
     """
     period = [exams.c.study_date >= since] if since else []
     period += [exams.c.study_date <= until] if until else []
@@ -50,10 +51,19 @@ def validate_stored(
         grading = judge(bundle, images, ExamScanner(row.scanner)).grading
         keys = {exam.patient, patient_key(row.patient_id, row.study_uid)}
         in_training = grading.seen_in_training or any(was_trained_on(bundle, key) for key in keys)
-        cases.append(ValidationCase(f"Exam {row.id}", exam.patient, row.scanner, row.sex, grading, label, in_training))
+        cases.append(
+            ValidationCase(
+                f"Exam {row.id}", exam.patient, row.scanner, row.sex, grading, label, in_training, exam_id=row.id
+            )
+        )
     dates = [f"{word} {day}" for word, day in (("from", since), ("to", until)) if day]
     scope = " ".join(["the labelled exams in liverd's store", *dates])
-    figures = write_validation_report(path, cases, bundle, problems, scope, names_patients=False)
+
+    def note_shown(shown: list[ValidationCase]) -> None:
+        with database.write() as connection:
+            note_grades_seen(connection, [case.exam_id for case in shown if case.exam_id])
+
+    figures = write_validation_report(path, cases, bundle, problems, scope, False, note_shown)
     with database.write() as connection:
         audit.record(connection, actor, VALIDATED if "auc" in figures else "validation_without_figures", bundle.id)
     return figures

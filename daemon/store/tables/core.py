@@ -8,9 +8,11 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    ColumnElement,
     Date,
     Double,
     ForeignKey,
+    FromClause,
     Index,
     Integer,
     LargeBinary,
@@ -61,7 +63,7 @@ exams = Table(
     # When a person could first have seen liverd's grade: in the PACS or in the console.
     Column("grade_visible_at", Double),
     # A `Withdrawal`, once the exam no longer counts. It keeps its rows, so that this can be undone.
-    Column("withdrawn", Text),
+    Column("withdrawn", Text, index=True),
     # The exam that a person gave its images to.
     Column("heir_id", Integer, index=True),
     # How many versions went out on its study or its images under a patient who has since been erased.
@@ -106,6 +108,8 @@ images = Table(
     Column("received_at", Double, nullable=False),
     # Of the encoded pixels alone, so it outlasts new UIDs and corrected details. Null from release 0.1.0.
     Column("pixel_digest", Text, index=True),
+    # Of the first usable frame once it is decoded, so it outlasts lossless compression too.
+    Column("screen_digest", Text, index=True),
     # An `Exclusion`, once the image no longer counts.
     Column("excluded", Text),
     UniqueConstraint("sop_instance_uid", "exam_id", "digest"),
@@ -113,6 +117,12 @@ images = Table(
     one_of("state", "received", "analysed", "conflict"),
     sqlite_autoincrement=True,
 )
+
+
+def same_pixels(one: FromClause, other: FromClause) -> ColumnElement[bool]:
+    """That two rows of `images` hold one picture, in any lossless compression."""
+    return (one.c.pixel_digest == other.c.pixel_digest) | (one.c.screen_digest == other.c.screen_digest)
+
 
 # Apart from `images`, so that scans of that table stay short. A row outlives the image's pixels.
 analyses = Table(

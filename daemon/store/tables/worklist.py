@@ -35,6 +35,8 @@ worklist = Table(
     Column("issuer", Text, nullable=False),
     Column("birth", Text, nullable=False),
     Column("name", Text, nullable=False),
+    # The name as a search looks for it.
+    Column("search_text", Text, nullable=False, server_default=""),
     Column("sex", Text, nullable=False),
     # Fields of `NextStep`.
     Column("step", Text),

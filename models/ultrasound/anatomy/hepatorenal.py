@@ -76,16 +76,20 @@ def place_regions(levels: np.ndarray, tissue: ClearTissue) -> RegionPair | None:
     cortex = np.nonzero(_region_centres(levels, tissue.cortex, _CORTEX_BOX, 0.6, 1.35) & (sureness >= _SURE_OF_REGION))
     if not (len(liver[0]) and len(cortex[0])):
         return None
-    rows, beams = (np.abs(of_liver[:, None] - of_cortex) for of_liver, of_cortex in zip(liver, cortex, strict=True))
+    rows, beams = (
+        np.abs(of_liver.astype(np.int16)[:, None] - of_cortex.astype(np.int16))
+        for of_liver, of_cortex in zip(liver, cortex, strict=True)
+    )
     full = _FULL_LIGHT * min(1, np.quantile(tissue.light[liver], 0.9))
     cost = _COST_PER_ROW * rows + _COST_PER_BEAM * beams + (1 - sureness[cortex])
     cost += _COST_OF_DIM_LIVER * np.maximum(full - tissue.light[liver], 0)[:, None]
     cost += _COST_OF_DIM_CORTEX * np.maximum(full - 0.1 - tissue.light[cortex], 0)
     cost[(rows > _MOST_ROWS_APART) | (beams > _MOST_BEAMS_APART)] = np.inf
-    if np.isinf(cost.min()):
+    if np.isinf(cost.flat[cheapest := cost.argmin()]):
         return None
     # One pair may sit on a chance bright patch, so the median of the good pairs about as level is taken.
-    good = np.nonzero((cost <= cost.min() + _NEARLY_AS_GOOD) & (rows <= 2 * rows.flat[cost.argmin()] + 2))
+    is_good = (cost <= cost.flat[cheapest] + _NEARLY_AS_GOOD) & (rows <= 2 * rows.flat[cheapest] + 2)
+    good = np.divmod(np.flatnonzero(is_good), cost.shape[1])
     ratios = cv2.blur(levels, _LIVER_BOX[::-1])[liver][good[0]] / cv2.blur(levels, _CORTEX_BOX[::-1])[cortex][good[1]]
     middle = np.argsort(ratios, kind="stable")[len(ratios) // 2]
     best = good[0][middle], good[1][middle]

@@ -30,6 +30,8 @@ _WITHOUT_CONTRAST = _terms(
     "without contrast, w o contrast, wo contrast, no contrast, non contrast, without iv contrast"
 )
 _NO_AGENT = ("", "none", "no", "n a", "na", "unknown")
+_TRANSPLANTED_LIVER = re.compile(r"\b(liver|hepatic) (transplant|allograft|graft|tx\b)|\btransplant(ed)? liver")
+_BEFORE_TRANSPLANT = re.compile(r"\b(pre|donor|candidate|work ?up)\b")
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,12 @@ def set_aside_by_order(order: ImageOrder, rules: OrderRules) -> SetAside | None:
         return SetAside.CONTRAST
     deciding = next(filter(None, ranked), frozenset({"liver"}))
     return None if "liver" in deciding else SetAside.OTHER_STUDY
+
+
+def is_of_transplant(description: str) -> bool:
+    """Whether a study's description names a transplanted liver, and not the work-up for one."""
+    text = _plain(description)
+    return bool(_TRANSPLANTED_LIVER.search(text)) and not _BEFORE_TRANSPLANT.search(text)
 
 
 @lru_cache(maxsize=256)

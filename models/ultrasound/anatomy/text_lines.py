@@ -46,7 +46,7 @@ def text_lines(screen: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
 def _letters(grey: np.ndarray, contrast: np.ndarray) -> list[Box]:
     """The boxes of letter-sized strokes."""
     least = cv2.LUT(cv2.dilate(contrast, _AROUND_A_STROKE), _CONTRAST_NEEDED)
-    ink = cv2.compare(contrast, least, cv2.CMP_GE) & cv2.threshold(grey, _LEAST_INK - 1, 1, cv2.THRESH_BINARY)[1]
+    ink = ((contrast >= least) & (grey >= _LEAST_INK)).view(np.uint8)
     outlines: Sequence[np.ndarray] = cv2.findContours(ink, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
     boxed = [(outline, cv2.boundingRect(outline)) for outline in outlines if len(outline) >= 2 * (_LOWEST - 1)]
     if not (

@@ -43,7 +43,7 @@ def train(
 
     `fat_scale` names the scale of percentages whose labels name none. `notes` is Markdown for the end of the card.
     The model starts from `start_from` where it can. With `may_choose`, variants of the recipe compete with it.
-    `patient_groups` are those of `child` and `pregnant` that the cohort holds, and the model may therefore grade.
+    `patient_groups` are those of `PATIENT_GROUPS` that the cohort holds, and the model may therefore grade.
     """
     check_bundle_target(out)
     usable = liver_exams(exams)

@@ -1,13 +1,19 @@
+import asyncio
 import re
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import requests
+from starlette.requests import Request
+from starlette.responses import Response
 from typer.testing import CliRunner
 
+from liverd.config.console import Console
 from liverd.daemon.cli.users import app
 from liverd.daemon.console import sessions
+from liverd.daemon.console.guards import Guards
 from liverd.daemon.store import accounts
 from liverd.daemon.store.tables import console as tables
 from liverd.daemon.store.tables.core import exams as exams_table
@@ -132,3 +138,22 @@ def test_mutual_tls(start_console, database, tmp_path):
 def test_taken_port_is_named(start_console):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match="console: can't listen"):
         start_console({"port": taken.getsockname()[1]})
+
+
+@pytest.mark.parametrize(
+    ("peer", "path", "table", "status"),
+    [
+        ("192.0.2.5", "/login", {}, 403),
+        ("192.0.2.5", "/metrics", {}, 200),
+        ("192.0.2.5", "/login", {"behind_tls_proxy": True}, 200),
+        ("::1", "/login", {}, 200),
+    ],
+)
+def test_another_machine_gets_no_page_in_the_clear(peer, path, table, status):
+    async def page(_request):
+        return Response()
+
+    scope = {"type": "http", "method": "GET", "path": path, "headers": [(b"host", b"192.0.2.1")], "client": (peer, 1)}
+    guards = Guards(Console(host="0.0.0.0", allowed_hosts=["192.0.2.0/24"], **table))
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(asyncio.run, guards(Request(scope), page)).result().status_code == status

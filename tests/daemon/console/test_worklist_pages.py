@@ -46,3 +46,11 @@ def test_bad_requests_and_strangers_are_refused(start_console):
     for route in router.routes:
         response = client.request(*route.methods, route.path.format(entry_id=1), allow_redirects=False)
         assert response.headers["location"].startswith("/login")
+
+
+def test_names_are_found_as_they_are_typed_on_any_keyboard(lab_site, start_console):
+    lab_site.feed(panel().replace("Test^Alex", "O'MÜLLER^Łukasz"))
+    lab_site.job()
+    client = start_console()
+    for words, is_found in (("omuller, lukasz", True), ("müller", True), ("miller", False)):
+        assert ("Łukasz" in client.submit("/worklist", words=words).text) == is_found

@@ -242,3 +242,31 @@ def test_a_person_settles_held_results(daemon, choice, scores):
         daemon.run("patients", "settle", "P1", "1971-01-15", "--not-theirs", "--yes")
     daemon.run("patients", "settle", "P1", held["key"], choice, "--yes")
     assert (len(daemon.told("emr")), daemon.waiting()["held_results"]) == (scores, 0)
+
+
+def test_erasure_waits_until_a_withdrawal_has_been_delivered(daemon, rows):
+    daemon.forward(daemon.image())
+    daemon.told()
+    daemon.run("withdraw", 1, "--yes")
+    # First it is not written yet, and then it waits in the outbox.
+    for _ in range(2):
+        with pytest.raises(InputError, match="Nothing was erased"):
+            daemon.run("erase", "P1", "--yes")
+        daemon.conclude()
+    assert daemon.told()[0]["is_withdrawal"]
+    assert "Erased 1 exams" in daemon.run("erase", "P1", "--yes") and not rows(exams)
+
+
+def test_erasure_drops_a_first_report_but_a_correction_only_when_told_to(daemon, rows):
+    daemon.feed(panel())
+    daemon.forward(daemon.image())
+    daemon.told()
+    daemon.feed(oru(header=later(15), status="C", ast=80))
+    daemon.job()
+    daemon.forward(daemon.image(2, **BOB, StudyInstanceUID="1.3"))
+    daemon.conclude()
+    assert "Erased 1 exams" in daemon.run("erase", "P2", "--yes")
+    with pytest.raises(InputError, match="--drop-corrections"):
+        daemon.run("erase", "P1", "--yes")
+    daemon.run("erase", "P1", "--yes", "--drop-corrections")
+    assert not rows(exams) and daemon.told() == []

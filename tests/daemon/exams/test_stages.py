@@ -193,7 +193,7 @@ def test_waiting_reports_stay_when_their_exam_becomes_held(site, pacs, database)
     with database.write() as connection:
         assert (outbox.retry(connection), outbox.due(connection, "pacs")) == (0, [])
         release(connection, 1)
-        assert len(outbox.due(connection, "pacs")) == 2
+        assert outbox.retry(connection) == len(outbox.due(connection, "pacs")) == 2
 
 
 def test_a_daemon_that_starts_without_its_model_receives_and_grades_once_it_is_back(site, pacs, tmp_path):
@@ -209,16 +209,38 @@ def test_a_daemon_that_starts_without_its_model_receives_and_grades_once_it_is_b
     assert "the view check" in " ".join(map(text_of, pacs.stored))
 
 
-def test_a_child_and_a_pregnant_patient_get_no_grade(site, pacs):
+def test_children_pregnant_patients_and_transplants_get_no_grade(site, pacs):
     hl7, pregnant = {"port": free_port()}, {"PatientSex": "F", "PregnancyStatus": 3}
     coded = "MSH|^~\\&|ADT||||20250110||ADT^A08|1|P|2.5\rPID|1||CODED||||19700101|F\rDG1|1||Z34.0^^I10||20250101"
     with site(hl7=hl7) as daemon:
         assert is_accepted(hl7["port"], coded)
+        assert is_accepted(hl7["port"], coded.replace("CODED", "GRAFT").replace("Z34.0", "Z94.4"))
         daemon.send(simulated_exam("CHILD", 50, 1, PatientBirthDate="20150101"))
         daemon.send(simulated_exam("TAGGED", 50, 1, **pregnant))
         daemon.send(simulated_exam("CODED", 50, 1, **PATIENT | {"PatientSex": "F"}))
         daemon.send(simulated_exam("OTHER ORGAN", 0, 1, views=["heart", "air"], **pregnant))
+        daemon.send(simulated_exam("GRAFT", 50, 1, **PATIENT | {"PatientSex": "F"}))
+        daemon.send(simulated_exam("ORDERED", 50, 1, StudyDescription="US Liver Transplant"))
         results = sorted(daemon.results(), key=lambda result: result.exam_id)
-    assert [result.reason for result in results] == ["child", "pregnant", "pregnant", "no_liver_view"]
+    assert [result.reason for result in results] == [
+        "child",
+        "pregnant",
+        "pregnant",
+        "no_liver_view",
+        "transplant",
+        "transplant",
+    ]
     assert not any(result.grading["probabilities"] for result in results)
-    assert {report.PatientID for report in pacs.stored} == {"CHILD", "TAGGED", "CODED"}
+    assert {report.PatientID for report in pacs.stored} == {"CHILD", "TAGGED", "CODED", "GRAFT", "ORDERED"}
+
+
+def test_a_copy_under_another_patient_is_held_though_it_was_compressed_anew(site, pacs, rows):
+    exam = simulated_exam("P1", 50, 1, views=["liver"])
+    copy = ultrasound_dataset(exam[0].pixel_array, PatientID="P2", PatientName="OTHER^PERSON")
+    copy.compress(uid.RLELossless)
+    with site() as daemon:
+        daemon.send(exam)
+        daemon.settle()
+        daemon.send([copy])
+        wait_for(lambda: [row.state for row in rows(exams)] == ["held", "held"], "both exams to be held")
+    assert {report.PatientID for report in pacs.stored} == {"P1"}

@@ -182,6 +182,7 @@ def test_a_withdrawn_exam_has_no_label_and_leaves_a_new_one_to_its_twin(site):
     site.file("A,1")
     site.write(lambda connection: connection.execute(exams.update().values(withdrawn="wrong_patient")))
     assert site.labels == {} and not any(site.read(cohort_counts)[0]["patients"].values())
+    assert not any(site.read(cohort_counts)[0]["labelled"].values())
     right = site.exam("A", "P2")
     site.report("A", "Severe steatosis.")
     assert site.labels == {right: Label(3)} and right != dismissed

@@ -105,6 +105,6 @@ def test_training_writes_a_bundle_that_runs(tmp_path):
     examples = [*simulated_examples(4), *(replace(each, source="aul") for each in simulated_examples(12))]
     save_file(timm.create_model(recipe.encoder.split(".")[0]).state_dict(), tmp_path / "start")
     bundle = train_anatomy(examples, recipe, tmp_path / "start", torch.device("cpu"), tmp_path / "out")
-    maps = Segmenter(bundle, "cpu")(cleaned(screens(20, 1)))
+    maps = Segmenter(bundle)(cleaned(screens(20, 1)))
     assert maps.shape[:2] == (2, len(Part))
     assert maps.sum(axis=1) == pytest.approx(1, abs=1e-3)

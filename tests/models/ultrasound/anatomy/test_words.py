@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from liverd.models.ultrasound.anatomy.orders import ImageOrder, OrderRules, set_aside_by_order
+from liverd.models.ultrasound.anatomy.orders import ImageOrder, OrderRules, is_of_transplant, set_aside_by_order
 from liverd.models.ultrasound.anatomy.vocabulary import ORGANS, ScreenLine, Vocabulary, named_organ
 
 
@@ -75,3 +75,18 @@ def test_a_sites_terms_outrank_the_shipped_ones():
     rules = OrderRules(liver=("renal",), other=("abdomen limited", "X1(2"), ignore=("neck",))
     found = [set_aside_by_order(ImageOrder([text]), rules) for text in ("RENAL", "Abdomen, limited", "x1-2", "NECK")]
     assert found == [None, "other_study", "other_study", None]
+
+
+@pytest.mark.parametrize(
+    ("description", "expected"),
+    [
+        ("US LIVER TRANSPLANT W DOPPLER", True),
+        ("Transplanted liver", True),
+        ("US liver tx", True),
+        ("US abdomen, pre-liver transplant", False),
+        ("Liver transplant work-up", False),
+        ("US liver and renal transplant", False),
+    ],
+)
+def test_a_transplanted_liver_is_told_from_the_work_up_for_one(description, expected):
+    assert is_of_transplant(description) == expected

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,14 +11,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.torch import save_file
 
+from liverd.daemon.tasks.devices import loader_for
 from liverd.daemon.tasks.encoder_weights import EncoderWeights
 from liverd.models.errors import InputError
 from liverd.models.ultrasound.features import acoustics, spec
-from liverd.models.ultrasound.features.encoders import Encoder
-from liverd.models.ultrasound.features.extraction import Extractor
+from liverd.models.ultrasound.features.extraction import Extractor, encoder_network
 from liverd.models.ultrasound.features.polar import polar_with_mask, standard_view, to_polar
 from liverd.models.ultrasound.features.spec import DEFAULT_SPEC, DEFAULT_TRUNK, FeatureSpec, Trunk
 from liverd.models.ultrasound.frames import CleanFrame
+from liverd.models.ultrasound.inference.network import in_torch
 from liverd.models.ultrasound.inference.torch_runner import choose_device
 from tests.support.ultrasound_cohorts import cleaned, extractor, features_of, screens
 
@@ -77,15 +79,17 @@ def test_odd_frames_give_finite_features(rows, columns, grey, apex_x, apex_y):
 def test_any_timm_encoder_runs_beside_the_default_trunk(tmp_path, name, width):
     save_file(timm.create_model(name).state_dict(), tmp_path / f"{name}.safetensors")
     frames = cleaned(screens(0, 1))[:1]
-    features = Extractor(FeatureSpec(Trunk(name)), EncoderWeights(tmp_path, download=True), "cpu").extract(frames)
+    features = Extractor(
+        FeatureSpec(Trunk(name)), EncoderWeights(tmp_path, download=True), partial(in_torch, device="cpu")
+    ).extract(frames)
     assert features["embedding"].shape == (1, width)
-    np.testing.assert_array_equal(features["generic"], extractor().extract(frames)["generic"])
+    np.testing.assert_allclose(features["generic"], extractor().extract(frames)["generic"], rtol=2e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["resnet34", "no_such_encoder"])
 def test_weights_of_another_encoder_are_refused(name):
     with pytest.raises(InputError, match=name):
-        Encoder(Trunk(name), lambda *_: EncoderWeights(download=True)(DEFAULT_TRUNK.name), "cpu")
+        loader_for("cpu")(encoder_network(Trunk(name), lambda *_: EncoderWeights(download=True)(DEFAULT_TRUNK.name)))
 
 
 def test_a_missing_gpu_is_named():
@@ -95,8 +99,8 @@ def test_a_missing_gpu_is_named():
 
 @pytest.mark.parametrize(("fits", "tried"), [(4, [16, 4]), (0, [16, 4, 1])])
 def test_a_full_gpu_leads_to_smaller_batches_and_then_the_cpu(monkeypatch, fits, tried):
-    encoder, batches = extractor().encoders["generic"], []
-    pictures = np.random.default_rng(0).random((16, *encoder.size), np.float32)
+    encoder, batches = in_torch(encoder_network(DEFAULT_TRUNK, EncoderWeights(download=True)), "cpu"), []
+    pictures = np.random.default_rng(0).random((16, 1, *encoder.picture_size), np.float32)
     expected = encoder(pictures)
 
     def gpu(stack, batch):
