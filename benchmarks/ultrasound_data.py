@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from liverd.daemon.simulation.byra import byra_exams
+from liverd.daemon.tasks.devices import loader_for
 from liverd.daemon.tasks.encoder_weights import EncoderWeights
 from liverd.models.bundle import read_bundle
 from liverd.models.ultrasound.cleaning import clean_frame
@@ -24,7 +25,9 @@ Alteration = Callable[[np.ndarray], np.ndarray]
 
 @cache
 def extractor(anatomy: Path | None = None) -> Extractor:
-    return Extractor(DEFAULT_SPEC, EncoderWeights(download=True), anatomy=read_bundle(anatomy) if anatomy else None)
+    return Extractor(
+        DEFAULT_SPEC, EncoderWeights(download=True), loader_for("auto"), read_bundle(anatomy) if anatomy else None
+    )
 
 
 def clean_frames(screens: Iterable[np.ndarray]) -> list[CleanFrame]:

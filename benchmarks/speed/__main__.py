@@ -19,10 +19,15 @@ from liverd.models.sentences import listed
 WARM_UP_EXAMS, DELAY_EXAMS = 1, 2
 MEASURES = ("Exams a second", "Delay, s", "Images received a second", "Memory, MB")
 SYSTEMS = {
-    "liver": ("liverd", "release", "paper", "plain", "orthanc", "storescp"),
+    "liver": ("liverd", "release", "paper", "cluster", "plain", "orthanc", "storescp"),
     "mixed": ("liverd", "release", "storescp"),
 }
-RATIOS = (("liver", "liverd", "plain"), ("liver", "paper", "plain"), *((kind, "liverd", "release") for kind in SYSTEMS))
+RATIOS = (
+    ("liver", "liverd", "plain"),
+    ("liver", "cluster", "liverd"),
+    ("liver", "paper", "plain"),
+    *((kind, "liverd", "release") for kind in SYSTEMS),
+)
 
 
 def live_figures(name: str, studies: Sequence[Path], folder: Path, device: str, program: str) -> list[float]:

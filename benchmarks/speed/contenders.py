@@ -15,7 +15,7 @@ import psutil
 
 QUIET_SECONDS = 1
 LIVERD = str(Path(sys.executable).with_name("liverd"))
-DAEMONS = ("liverd", "release", "paper")
+DAEMONS = ("liverd", "release", "paper", "cluster")
 PLAIN = [sys.executable, "-m", "benchmarks.speed.plain"]
 # With Nagle's algorithm on, DCMTK and Orthanc would be held back by waits that say nothing about liverd.
 ENVIRONMENT = os.environ | {"TCP_NODELAY": "1", "HF_HUB_OFFLINE": "1"}
@@ -92,7 +92,7 @@ def liverd_config(folder: Path, port: int, pacs_port: int, device: str) -> Path:
 
 @contextmanager
 def running(name: str, folder: Path, device: str = "cpu", program: str = LIVERD) -> Iterator[System]:
-    """`name` is liverd, release, paper, plain, orthanc or storescp. The paper's bundle lies beside `folder`."""
+    """`name` is one of `DAEMONS`, plain, orthanc or storescp. The paper's bundle lies beside `folder`."""
     (inbox := folder / "inbox").mkdir(parents=True)
     port, pacs_port = free_port(), free_port()
     with ExitStack() as stack:
@@ -109,6 +109,12 @@ def running(name: str, folder: Path, device: str = "cpu", program: str = LIVERD)
         start(["/usr/bin/storescp", "-od", inbox, pacs_port], pacs_port)
         if name in DAEMONS:
             config = liverd_config(folder, port, pacs_port, device)
+            if name == "cluster":
+                scheduler = free_port()
+                config.write_text(f'{config.read_text()}compute.scheduler = "tcp://127.0.0.1:{scheduler}"\n')
+                start([program, "cluster", "scheduler", "--config", config], scheduler)
+                for _ in os.sched_getaffinity(0):
+                    start([program, "cluster", "worker", "--config", config])
             if name == "paper":
                 seconds(program, "init", "--config", config)
                 seconds(program, "models", "promote", folder.with_name("paper-model"), "--config", config)

@@ -39,7 +39,9 @@ def write_mixed_exams(data: Path, folder: Path, count: int) -> list[Path]:
     others = [frame.pixels for frame in simulated_frames(20, 0, views=views, size=(600, 800))]
     for number, exam in enumerate(islice(cycle(byra_exams(data / "byra2018")), count)):
         livers = [_screen(dataset.pixel_array, chance) for dataset in islice(cycle(exam.datasets), 12 + CLIP_FRAMES)]
-        rest = [_noisy_rgb(pixels, chance) for pixels in others + others[:1] * CLIP_FRAMES]
+        # The other clip moves too, as a frozen one would be analysed once.
+        moving = [np.roll(others[0], step, axis=1) for step in range(-CLIP_FRAMES // 2, CLIP_FRAMES // 2)]
+        rest = [_noisy_rgb(pixels, chance) for pixels in others + moving]
         written.append(study := folder / f"{number:04}")
         study.mkdir(parents=True)
         for index, pixels in enumerate([*livers[:12], *rest[:48], np.stack(livers[12:]), np.stack(rest[48:])], 1):

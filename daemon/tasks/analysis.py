@@ -36,7 +36,7 @@ class Analysis:
     frames: tuple[tuple[int, Any], ...] = ()
     # In the safetensors format.
     features: bytes | None = None
-    # Of its first usable frame as decoded, by which a copy is known under another patient.
+    # Of its screens as decoded, by which a copy is known under another patient.
     screen_digest: str | None = None
 
 

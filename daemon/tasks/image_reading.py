@@ -8,7 +8,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from xxhash import xxh3_128_hexdigest
+import numpy as np
+from xxhash import xxh3_128
 
 from liverd.config.operation import Limits
 from liverd.config.ultrasound import Ultrasound
@@ -43,7 +44,6 @@ def read_image(source: ImageSource, rules: ViewRules, limits: Limits) -> ReadIma
     """An image that its order sets aside is not even decoded."""
     from liverd.daemon.formats.dicom.decoding import Undecodable, decode_frames
     from liverd.daemon.formats.dicom.order import read_order
-    from liverd.models.ultrasound.cleaning import clean_frame
     from liverd.models.ultrasound.cleaning.packing import unpack_frames
     from liverd.models.ultrasound.cleaning.repeats import without_repeats
 
@@ -52,15 +52,32 @@ def read_image(source: ImageSource, rules: ViewRules, limits: Limits) -> ReadIma
     if reason := set_aside_by_order(read_order(source), rules.orders):
         return reason
     try:
-        outcomes = [(frame, clean_frame(frame)) for frame in without_repeats(decode_frames(source, limits).frames)]
+        frames = without_repeats(decode_frames(source, limits).frames)
     except Undecodable as error:
         return error.reason
+    outcomes = _clean_wanted(frames, rules)
     if usable := [(frame, cleaned) for frame, cleaned in outcomes if isinstance(cleaned, CleanFrame)]:
-        screen, first = usable[0]
-        usable[0] = screen, replace(first, screen_digest=xxh3_128_hexdigest(screen.pixels.tobytes()))
-        return with_labels(usable, rules)
+        (screen, first), digest = usable[0], xxh3_128()
+        for frame in (screen, usable[-1][0]):
+            digest.update(np.ascontiguousarray(frame.pixels).data)
+        return with_labels([(screen, replace(first, screen_digest=digest.hexdigest())), *usable[1:]], rules)
     reasons = Counter(reason for _, reason in outcomes if isinstance(reason, SetAside))
     return max(reasons, key=reasons.__getitem__, default=SetAside.UNREADABLE)
+
+
+def _clean_wanted(frames: Sequence[Frame], rules: ViewRules) -> list[tuple[Frame, CleanFrame | SetAside]]:
+    """Of a clip that is labelled as one other organ at both ends, only those two frames."""
+    from liverd.models.ultrasound.anatomy.views import may_show_liver
+    from liverd.models.ultrasound.cleaning import clean_frame
+
+    if len(frames) <= 2:
+        return [(frame, clean_frame(frame)) for frame in frames]
+    first, last = ((frame, clean_frame(frame)) for frame in (frames[0], frames[-1]))
+    ends = [(frame, cleaned) for frame, cleaned in (first, last) if isinstance(cleaned, CleanFrame)]
+    organs = {cleaned.named_organ for _, cleaned in with_labels(ends, rules)} if len(ends) == 2 else set()
+    if len(organs) == 1 and not may_show_liver(*organs):
+        return [first, last]
+    return [first, *((frame, clean_frame(frame)) for frame in frames[1:-1]), last]
 
 
 def with_labels(frames: Sequence[tuple[Frame, CleanFrame]], rules: ViewRules) -> list[tuple[int, CleanFrame]]:

@@ -75,7 +75,7 @@ class CleanFrame:
     was_flipped: bool = False
     # The `Organ` that the screen's text named, where that has been read.
     named_organ: str = "none"
-    # Of the whole screen that it was cut from, where that has been taken.
+    # On the first frame of an image: a digest of its first and last usable screens, as decoded.
     screen_digest: str | None = None
 
     def on_screen(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -194,7 +194,7 @@ class Hospital:
         if chart := self._any(self._live()):
             before = self._stored(but=chart)
             wanted = Wanted(chart.ids[-1], chart.issuer, chart.birth)
-            erase_patient(self.daemon.settings, self.daemon.database, wanted)
+            erase_patient(self.daemon.settings, self.daemon.database, wanted, drop_corrections=True)
             chart.is_erased = True
             after = self._stored(but=chart)
             assert after == before, f"erasure touched someone else: {before} became {after}"

@@ -108,7 +108,7 @@ images = Table(
     Column("received_at", Double, nullable=False),
     # Of the encoded pixels alone, so it outlasts new UIDs and corrected details. Null from release 0.1.0.
     Column("pixel_digest", Text, index=True),
-    # Of the first usable frame once it is decoded, so it outlasts lossless compression too.
+    # Of the first and last usable frames once they are decoded, so it outlasts lossless compression too.
     Column("screen_digest", Text, index=True),
     # An `Exclusion`, once the image no longer counts.
     Column("excluded", Text),

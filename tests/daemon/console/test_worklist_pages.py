@@ -49,7 +49,7 @@ def test_bad_requests_and_strangers_are_refused(start_console):
 
 
 def test_names_are_found_as_they_are_typed_on_any_keyboard(lab_site, start_console):
-    lab_site.feed(panel().replace("Test^Alex", "O'MÜLLER^Łukasz"))
+    lab_site.feed(panel().replace(b"Test^Alex", "O'MÜLLER^Łukasz".encode()))
     lab_site.job()
     client = start_console()
     for words, is_found in (("omuller, lukasz", True), ("müller", True), ("miller", False)):
