@@ -10,13 +10,13 @@ from liverd.models.ultrasound.results import HepatorenalIndex
 _RIGHT_SIDE = (Organ.LIVER, Organ.RIGHT_KIDNEY)
 
 
-def index_weights(features: Features) -> np.ndarray:
+def index_weights(features: Features, measured: str = "hepatorenal") -> np.ndarray:
     """How much each frame's index counts, and zero where it has none.
 
     An unlabelled frame could be a spleen beside the left kidney, so it counts only where no labelled one has an index.
     """
     is_named = np.isin(named_organs(features), _RIGHT_SIDE)
-    weights = features["hepatorenal"][:, 1] * (liver_frames(features) | is_named)
+    weights = features[measured][:, 1] * (liver_frames(features) | is_named)
     # A copy of a frame is no second measurement.
     _, first = np.unique(features["fingerprint"], axis=0, return_index=True)
     weights = weights * np.isin(np.arange(len(weights)), first)

@@ -35,7 +35,7 @@ Cells = tuple[slice, slice]
 class ClearTissue:
     """What a frame offers to measure."""
 
-    # Cells that are surely of the organ, and in no shadow, mass or filled marker.
+    # Cells that are surely of the organ, and in no shadow or mass.
     liver: np.ndarray
     cortex: np.ndarray
     # How well the beam reaches each cell, where 1 is as well as the best beams.
@@ -57,7 +57,7 @@ class RegionPair:
 
 
 def clear_tissue(levels: np.ndarray, parts: np.ndarray, usable: np.ndarray) -> ClearTissue:
-    """`parts` holds each cell's probability of each `Part`. `usable` is false outside the fan and on filled markers."""
+    """`parts` holds each cell's probability of each `Part`. `usable` is where a region may lie at all."""
     kidney = (parts[Part.RENAL_CORTEX] + parts[Part.RENAL_SINUS] > 0.5) & usable
     light = _light(cv2.GaussianBlur(levels, (0, 0), 1.2), usable & ~kidney)
     liver, cortex = (

@@ -44,7 +44,7 @@ def liver_frames(features: Features) -> np.ndarray:
         # Release 0.1.0 measured no shares, and counted its likely frames beside a sure one.
         return is_sure | (is_likely & np.isnan(features["part_shares"][:, Part.LIVER]))
     # A fatty liver fades early and fills little of a deep fan. Several such frames beside a kidney settle the doubt.
-    beside_kidney = is_likely & (features["hepatorenal"][:, 1] > 0)
+    beside_kidney = is_likely & (features["index_for_grade"][:, 1] > 0)
     return beside_kidney & (beside_kidney.sum() >= 2)
 
 

@@ -16,7 +16,7 @@ _VESSEL_CM, _SURROUNDINGS_CM = 0.15, 0.9
 
 
 def measure_liver(levels: np.ndarray, liver: np.ndarray, fan: np.ndarray, depth_cm: float) -> np.ndarray:
-    """The `SIGNS`, or NaN where there is too little liver. `liver` leaves out masses, shadows and filled markers."""
+    """The `SIGNS`, or NaN where there is too little liver. `liver` leaves out masses and shadows."""
     if liver.sum() < _FEWEST_CELLS:
         return np.full(len(SIGNS), np.nan, np.float32)
     rows_per_cm, counts, inside = len(levels) / depth_cm, liver.sum(axis=1), liver.astype(np.float32)

@@ -32,6 +32,9 @@ def unsurveyed(named: str = Organ.NONE) -> Features:
         # The index, its weight and its regions' gap in depth. Then their outlines on the screen, the liver's first.
         "hepatorenal": np.array([np.nan, 0, np.nan], np.float32),
         "hepatorenal_regions": np.zeros((2, _REGION_CORNERS, 2), np.float32),
+        # The index and its weight from regions that may cover filled markers.
+        # Going round them lets a caliper move the grade.
+        "index_for_grade": np.array([np.nan, 0], np.float32),
     }
 
 
@@ -65,24 +68,34 @@ def survey_frame(frame: CleanFrame, sector: Sector, maps: np.ndarray) -> Feature
     if view == LiverView.NO and frame.named_organ != Organ.RIGHT_KIDNEY:
         return found
     levels, usable = polar_with_mask(frame, *hepatorenal.GRID, sector)
-    if frame.filled is not None and frame.filled.any():
-        markers = cv2.dilate(frame.filled.view(np.uint8), np.ones((7, 7), np.uint8))
-        usable &= planes_to_polar(markers[None], frame, sector, hepatorenal.GRID)[0] == 0
     parts = planes_to_polar(maps, frame, sector, hepatorenal.GRID)
     tissue = hepatorenal.clear_tissue(levels, parts, usable)
     depth_cm = (sector.far - sector.near) * frame.cm_per_pixel if frame.cm_per_pixel else USUAL_DEPTH_CM
     found["liver_signs"] = measure_liver(levels, tissue.liver, usable, float(np.clip(depth_cm, 4, 40)))
     if pair := hepatorenal.place_regions(levels, tissue):
+        found["index_for_grade"] = np.array([pair.index, pair.weight], np.float32)
+        markers = _marked_cells(frame, sector)
+        if markers[pair.liver].any() or markers[pair.cortex].any():
+            pair = hepatorenal.place_regions(levels, hepatorenal.clear_tissue(levels, parts, usable & ~markers))
+    if pair:
         found["hepatorenal"] = np.array([pair.index, pair.weight, pair.depth_gap], np.float32)
         outlines = [_outline(region, frame, sector) for region in (pair.liver, pair.cortex)]
         found["hepatorenal_regions"] = np.array(outlines, np.float32)
     return found
 
 
+def _marked_cells(frame: CleanFrame, sector: Sector) -> np.ndarray:
+    """The cells of the index's grid that lie on or beside a filled marker."""
+    if frame.filled is None or not frame.filled.any():
+        return np.zeros(hepatorenal.GRID, bool)
+    markers = cv2.dilate(frame.filled.view(np.uint8), np.ones((7, 7), np.uint8))
+    return planes_to_polar(markers[None], frame, sector, hepatorenal.GRID)[0] > 0
+
+
 def with_survey(features: Features) -> Features:
     """Stored features in today's layout. Those of release 0.1.0 get its own view check, and no measurements."""
     if "liver_view" in features:
-        return features
+        return {"index_for_grade": features["hepatorenal"][:, :2]} | features
     scores = first_check_scores(features)
     blank = {name: np.stack([array] * len(scores)) for name, array in unsurveyed().items()}
     kept = {name: array for name, array in features.items() if name not in ("liver_cues", "linear_probe")}

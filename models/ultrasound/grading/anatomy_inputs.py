@@ -14,8 +14,8 @@ COLUMNS = sum(GROUPS.values())
 
 def anatomy_inputs(features: Features) -> np.ndarray:
     """Frames x `COLUMNS`. Every node gets the exam's index, and the exam's mean for what it lacks itself."""
-    weights = index_weights(features)
-    logs = np.log(features["hepatorenal"][weights > 0, 0])
+    weights = index_weights(features, "index_for_grade")
+    logs = np.log(features["index_for_grade"][weights > 0, 0])
     index = np.average(logs, weights=weights[weights > 0]) if len(logs) else np.nan
     columns = np.column_stack([features["liver_signs"], np.full(len(weights), index), features["part_shares"]])
     known = np.ma.masked_invalid(columns)

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -48,7 +49,7 @@ def test_two_liver_frames_among_200_others_are_kept():
     [([1, 0], [1, 0], []), ([1, 1], [0, 0], []), ([1, 1, 1], [1, 1, 0], [0, 1]), ([1, 1, 2], [1, 1, 0], [2])],
 )
 def test_doubtful_frames_count_only_together_and_for_want_of_better(views, beside_kidney, kept):
-    features = {"liver_view": np.array(views), "hepatorenal": np.outer(beside_kidney, [1, 1, 0])}
+    features = {"liver_view": np.array(views), "index_for_grade": np.outer(beside_kidney, [1, 1])}
     assert np.flatnonzero(liver_frames(features | {"part_shares": np.zeros((len(views), 5))})).tolist() == kept
 
 
@@ -108,3 +109,14 @@ def test_training_writes_a_bundle_that_runs(tmp_path):
     maps = Segmenter(bundle)(cleaned(screens(20, 1)))
     assert maps.shape[:2] == (2, len(Part))
     assert maps.sum(axis=1) == pytest.approx(1, abs=1e-3)
+
+
+def test_the_drawn_regions_go_round_a_marker_and_the_grades_index_stays():
+    (frame,) = cleaned(screens(30, 9, ("liver_kidney",), overlays=False))
+    plain, corner = extractor().extract([frame]), np.ceil(np.min(frame.outline, axis=0))
+    spot = plain["hepatorenal_regions"][0, 0].mean(axis=0)
+    filled = cv2.circle(np.zeros_like(frame.pixels), np.rint(spot - corner).astype(int).tolist(), 3, 1, cv2.FILLED)
+    marked = extractor().extract([replace(frame, filled=filled > 0)])
+    assert marked["hepatorenal"][0, 1] > 0
+    assert cv2.pointPolygonTest(marked["hepatorenal_regions"][0, 0], spot.tolist(), True) < -3
+    np.testing.assert_array_equal(marked["index_for_grade"], plain["index_for_grade"])

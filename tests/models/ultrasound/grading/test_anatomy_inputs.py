@@ -11,7 +11,7 @@ from tests.support.ultrasound_cohorts import simulated
 
 
 def without_index(exam):
-    return replace(exam, features=exam.features | {"hepatorenal": exam.features["hepatorenal"] * (np.nan, 0, np.nan)})
+    return replace(exam, features=exam.features | {"index_for_grade": exam.features["index_for_grade"] * (np.nan, 0)})
 
 
 def graphs_of(exams):
