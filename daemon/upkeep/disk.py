@@ -1,13 +1,10 @@
 """Keeping room on the disk. Finished exams' pixels go before any input is refused."""
 
 import logging
-import shutil
 import threading
 import time
-from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import suppress
-from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, func, select, true
 from sqlalchemy.exc import SQLAlchemyError
@@ -18,52 +15,15 @@ from liverd.daemon.store import audit, counters
 from liverd.daemon.store.database import Database
 from liverd.daemon.store.spool import Spool
 from liverd.daemon.store.tables.core import exams, images
-from liverd.daemon.upkeep.health.alerts import Alert
+from liverd.daemon.upkeep.health.disk_space import DiskSpace
 from liverd.daemon.upkeep.kept_frames import awaits_keeping, keep_labelled_frames
 from liverd.daemon.upkeep.retention import HAS_PIXELS, IS_FINISHED
 
 log = logging.getLogger(__name__)
 
-_MEGABYTE = 2**20
-# Room for the largest object that the defaults admit. A small disk spares a tenth of itself.
-_HEADROOM_BYTES = 2048 * _MEGABYTE
 # After finding nothing to drop. The search is too costly to repeat for every refused image.
 _REST_SECONDS, _TIDY_SECONDS = 2, 20
-_ROOM_FOR_FRAMES = 64 * _MEGABYTE
-
-
-@dataclass(frozen=True)
-class DiskSpace:
-    """The free bytes in the state folder, and the levels below which liverd acts."""
-
-    free: int
-    refuse_below: int
-    drop_below: int
-    warn_below: int
-
-    @classmethod
-    def of(cls, settings: Settings) -> "DiskSpace":
-        usage, reserve = shutil.disk_usage(settings.state_dir), settings.limits.min_free_megabytes * _MEGABYTE
-        headroom = min(_HEADROOM_BYTES, usage.total // 10)
-        return cls(usage.free, max(reserve, 1), reserve + headroom, reserve + 5 * headroom // 2)
-
-
-def disk_alerts(settings: Settings) -> Iterator[Alert]:
-    try:
-        space = DiskSpace.of(settings)
-    except OSError as error:
-        yield Alert("disk_failing", "", f"Can't use {settings.state_dir}: {error.strerror}.", "Check its mount.")
-        return
-    title = f"Only {space.free // _MEGABYTE:,} MB are free in {settings.state_dir}"
-    if space.free < space.refuse_below:
-        advice = "Free some space or enlarge the disk. Senders keep their data meanwhile."
-        yield Alert("disk_full", "", f"{title}, so input is refused.", advice)
-    elif space.free < space.warn_below:
-        advice = (
-            f"Below {space.drop_below // _MEGABYTE:,} MB, finished exams lose their pixels early. "
-            "Enlarge the disk, or lower retention.image_days."
-        )
-        yield Alert("disk_low", "", f"{title}.", advice)
+_ROOM_FOR_FRAMES = 64 * 2**20
 
 
 class DiskKeeper(Loop):

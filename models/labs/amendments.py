@@ -99,6 +99,9 @@ class _Timelines:
             if entries[(place := bisect_left(entries, entry)) : place + 1] != [entry]:
                 entries.insert(place, entry)
 
+    def has(self, key: Hashable) -> bool:
+        return key in self._entries
+
     def nearest(
         self, keys: Iterable[Hashable], at: float, within: float, fits: Callable[[_Slot], bool]
     ) -> _Slot | None:
@@ -150,6 +153,8 @@ def _earlier_slot(new: Observation, timelines: _Timelines) -> _Slot | None:
         return timelines.nearest([(*of_order, "any")], at, inf, lambda _: True) or timelines.nearest(
             [new.analyte], at, 3 * DAY_SECONDS if new.dated else inf, lambda slot: _is_same_specimen(slot.current, new)
         )
+    if not timelines.has((*of_order, "any")):
+        return None
     marks: list[object] = ["undated", new.value] if new.dated else ["any"]
     marks += [] if new.status == PRELIMINARY else [PRELIMINARY]
     keys = [(*of_order, mark) for mark in marks if mark is not None]

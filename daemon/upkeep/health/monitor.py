@@ -20,9 +20,9 @@ from liverd.daemon.store.lost_images import check_spool
 from liverd.daemon.store.spool import Spool
 from liverd.daemon.tasks.executors.local import has_gpu_driver
 from liverd.daemon.upkeep.clock_guard import note_clock
-from liverd.daemon.upkeep.disk import disk_alerts
 from liverd.daemon.upkeep.health.alerts import SEVERITIES, Alert, is_healthy
 from liverd.daemon.upkeep.health.checks import CHECKS, Evidence
+from liverd.daemon.upkeep.health.disk_space import disk_alerts
 from liverd.daemon.upkeep.health.silence import note_feed_activity
 from liverd.daemon.upkeep.health.vitals import Vitals
 from liverd.daemon.upkeep.watch.watcher import Watcher

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from liverd.daemon.base.pulse import Pulse
-from liverd.daemon.exams.coordinator import Coordinator
 from liverd.daemon.upkeep.health.alerts import Alert
+
+if TYPE_CHECKING:
+    from liverd.daemon.exams.coordinator import Coordinator
 
 _SEE_JOURNAL = "See `journalctl -u liverd`. Restarting is safe."
 
@@ -19,7 +22,7 @@ class Vitals:
     # Periodic jobs: those without which results stop, and the rest.
     vital_jobs: list[Pulse] = field(default_factory=list)
     other_jobs: list[Pulse] = field(default_factory=list)
-    pipeline: Coordinator | None = None
+    pipeline: "Coordinator | None" = None
 
     def loops_in_trouble(self) -> Iterator[Alert]:
         # One failed step may be a connection that the database had closed.

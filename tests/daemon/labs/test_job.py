@@ -237,6 +237,7 @@ def test_retention_never_removes_unread_or_unscored_work(lab_site):
 def test_imports_stay_light():
     code = (
         "import sys, liverd.daemon.labs.views; assert not {'numpy', 'hl7'} & set(sys.modules);"
+        "import liverd.daemon.service.status; assert 'pydicom' not in sys.modules;"
         "import liverd.daemon.labs.job, liverd.daemon.network.mllp.listener; assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
