@@ -13,7 +13,8 @@ from pathlib import Path
 
 import psutil
 
-QUIET_SECONDS = 1
+# Far below the default, so that it takes little of a run.
+QUIET_SECONDS = int(os.environ.get("LIVERD_QUIET_SECONDS", 1))
 LIVERD = str(Path(sys.executable).with_name("liverd"))
 DAEMONS = ("liverd", "release", "paper", "cluster")
 PLAIN = [sys.executable, "-m", "benchmarks.speed.plain"]

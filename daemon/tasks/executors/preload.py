@@ -23,4 +23,6 @@ for module in (
 importlib.import_module("highdicom._standard_utils").get_module_attribute_map()
 # Collecting these objects would write to their pages, and so copy them into every worker.
 gc.freeze()
+# A report is thousands of small objects, of which few are garbage before it is written.
+gc.set_threshold(50_000)
 gc.enable()

@@ -41,6 +41,8 @@ class ClearTissue:
     # How well the beam reaches each cell, where 1 is as well as the best beams.
     light: np.ndarray
     cortex_probability: np.ndarray
+    # The grey levels without their speckle.
+    smooth: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,13 @@ class RegionPair:
 def clear_tissue(levels: np.ndarray, parts: np.ndarray, usable: np.ndarray) -> ClearTissue:
     """`parts` holds each cell's probability of each `Part`. `usable` is where a region may lie at all."""
     kidney = (parts[Part.RENAL_CORTEX] + parts[Part.RENAL_SINUS] > 0.5) & usable
-    light = _light(cv2.GaussianBlur(levels, (0, 0), 1.2), usable & ~kidney)
+    smooth = cv2.GaussianBlur(levels, (0, 0), 1.2)
+    light = _light(smooth, usable & ~kidney)
     liver, cortex = (
         (parts[part] > _SURE) & usable & (light >= _LEAST_LIGHT) for part in (Part.LIVER, Part.RENAL_CORTEX)
     )
     is_kidney = kidney.mean() >= _LEAST_KIDNEY and (parts[Part.RENAL_SINUS] > _SURE).mean() >= _LEAST_SINUS
-    return ClearTissue(liver, cortex & is_kidney, light, parts[Part.RENAL_CORTEX])
+    return ClearTissue(liver, cortex & is_kidney, light, parts[Part.RENAL_CORTEX], smooth)
 
 
 def place_regions(levels: np.ndarray, tissue: ClearTissue) -> RegionPair | None:
@@ -72,8 +75,10 @@ def place_regions(levels: np.ndarray, tissue: ClearTissue) -> RegionPair | None:
     if not tissue.cortex.any():
         return None
     sureness = cv2.blur(tissue.cortex_probability, _CORTEX_BOX[::-1])
-    liver = np.nonzero(_region_centres(levels, tissue.liver, _LIVER_BOX, 0.75, 1.3))
-    cortex = np.nonzero(_region_centres(levels, tissue.cortex, _CORTEX_BOX, 0.6, 1.35) & (sureness >= _SURE_OF_REGION))
+    liver = np.nonzero(_region_centres(levels, tissue.smooth, tissue.liver, _LIVER_BOX, 0.75, 1.3))
+    cortex = np.nonzero(
+        _region_centres(levels, tissue.smooth, tissue.cortex, _CORTEX_BOX, 0.6, 1.35) & (sureness >= _SURE_OF_REGION)
+    )
     if not (len(liver[0]) and len(cortex[0])):
         return None
     rows, beams = (
@@ -107,10 +112,10 @@ def _light(smooth: np.ndarray, tissue: np.ndarray) -> np.ndarray:
 
 
 def _region_centres(
-    levels: np.ndarray, organ: np.ndarray, box: tuple[int, int], lowest: float, highest: float
+    levels: np.ndarray, smooth: np.ndarray, organ: np.ndarray, box: tuple[int, int], lowest: float, highest: float
 ) -> np.ndarray:
     """Every other cell around which a whole region lies in the organ, clear of vessels, cysts and bright walls."""
-    smooth, beside = cv2.GaussianBlur(levels, (0, 0), 1.2), (25, 5)
+    beside = (25, 5)
     around = cv2.blur(smooth * organ, beside) / np.maximum(cv2.blur(organ.astype(np.float32), beside), 1e-3)
     is_even = organ & (smooth > lowest * around) & (smooth < highest * around)
     centres = cv2.erode(is_even.view(np.uint8), np.ones(box, np.uint8), borderValue=(0,)) > 0

@@ -2,6 +2,7 @@
 
 from functools import cache
 from importlib.metadata import distribution
+from math import ceil
 from pathlib import Path
 
 import cv2
@@ -10,6 +11,8 @@ import numpy as np
 # Its file comes inside RapidOCR's wheel, so nothing is downloaded.
 READER_MODEL = "PP-OCRv6_rec_small"
 _LINE_ROWS = 48
+# Its time grows with the width, and it reads narrow letters as well as wide ones.
+_SQUEEZE = 0.7
 # Lines are padded to a multiple of this many columns, so that few sizes need kernels of their own.
 _COLUMN_STEP = 16
 
@@ -27,7 +30,7 @@ class Recogniser:
 
     def read(self, picture: np.ndarray) -> str:
         """`picture` is bright ink on black."""
-        columns = -(-_LINE_ROWS * picture.shape[1] // len(picture))
+        columns = ceil(_SQUEEZE * _LINE_ROWS * picture.shape[1] / len(picture))
         line = np.zeros((1, 3, _LINE_ROWS, max(_LINE_ROWS, columns + -columns % _COLUMN_STEP)), np.float32)
         stretched = cv2.normalize(picture, picture.copy(), 0, 255, cv2.NORM_MINMAX)
         line[..., :columns] = cv2.resize(stretched, (columns, _LINE_ROWS)) / 127.5 - 1
