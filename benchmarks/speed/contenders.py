@@ -31,7 +31,7 @@ class System:
     expected: int = 0
 
     def send(self, studies: Sequence[Path]) -> float:
-        """Return the time just before the last image left, which is the earliest that the quiet time can begin."""
+        """Return when the last image was acknowledged, which is when the quiet time begins."""
         self.expected += self.reports_per_exam * len(studies)
         files = [path for study in studies for path in sorted(study.iterdir())]
         # Without -R, storescu proposes over a hundred contexts and none for a compressed syntax.
@@ -52,7 +52,7 @@ class System:
         with subprocess.Popen(
             [*command, *files], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=ENVIRONMENT
         ) as sender:
-            times = [time.time() for line in sender.stdout or () if b"Sending Store Request" in line]
+            times = [time.time() for line in sender.stdout or () if b"Received Store Response" in line]
         assert sender.returncode == 0 and len(times) == len(files), "storescu failed"
         return times[-1]
 

@@ -51,8 +51,7 @@ def cohort_counts(connection: Connection) -> list[dict[str, Any]]:
     query = select(*groups, func.count()).where(_labels.grade.is_not(None)).group_by(*groups)
     counts = Counter({tuple(row[:4]): row[4] for row in connection.execute(query)})
 
-    # As a range, which every database finds in the index.
-    withdrawn = set(connection.scalars(select(exams.c.id).where(exams.c.withdrawn > "")))
+    withdrawn = set(connection.scalars(select(exams.c.id).where(exams.c.withdrawn.is_not(None))))
     unbound = {key: standing for key, standing in ledger.unbound_standings(connection).items() if key not in withdrawn}
     for batch in batches([*unbound, *withdrawn]):
         counts.subtract(map(tuple, connection.execute(select(*groups).where(_labels.exam_id.in_(batch)))))

@@ -20,6 +20,7 @@ from sqlalchemy import (
     Text,
     UniqueConstraint,
     false,
+    text,
 )
 
 from liverd.daemon.store.tables.base import metadata, one_of, owner, row_id
@@ -30,6 +31,8 @@ def search_text(exam: Mapping[str, Any]) -> str:
     """What a search of exams looks in."""
     return folded(f"{exam['patient_name']} {exam['patient_id']} {exam['accession']}")
 
+
+_IS_WITHDRAWN = text("withdrawn IS NOT NULL")
 
 exams = Table(
     "exams",
@@ -63,7 +66,7 @@ exams = Table(
     # When a person could first have seen liverd's grade: in the PACS or in the console.
     Column("grade_visible_at", Double),
     # A `Withdrawal`, once the exam no longer counts. It keeps its rows, so that this can be undone.
-    Column("withdrawn", Text, index=True),
+    Column("withdrawn", Text),
     # The exam that a person gave its images to.
     Column("heir_id", Integer, index=True),
     # How many versions went out on its study or its images under a patient who has since been erased.
@@ -80,6 +83,8 @@ exams = Table(
     # Not unique: two people's images can come under one id, or none.
     Index(None, "study_uid", "patient_id", "issuer"),
     Index(None, "state", "origin", "quiet_until"),
+    # Partial, or SQLite would walk it to find the exams that are not withdrawn.
+    Index(None, "withdrawn", sqlite_where=_IS_WITHDRAWN, postgresql_where=_IS_WITHDRAWN),
     one_of("origin", "live", "pulled"),
     one_of("state", "open", "held", "done"),
     sqlite_autoincrement=True,

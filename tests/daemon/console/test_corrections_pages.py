@@ -2,7 +2,9 @@
 
 import pytest
 
-from liverd.daemon.store.tables.core import exams, outbox
+from liverd.daemon.exams.intake import Intake
+from liverd.daemon.simulation.datasets import part10_bytes
+from liverd.daemon.store.tables.core import exams, images, outbox
 from tests.support.hl7_messages import case, merge, patient_history
 from tests.support.stored_exams import add_exam, add_report, add_result, graded
 
@@ -64,3 +66,15 @@ def test_a_parked_report_is_retried_or_dropped(start_console, database, rows):
     client.submit("/outbox/1/retry")
     client.submit("/outbox/2/drop")
     assert [entry.state for entry in rows(outbox)] == ["waiting", "dropped"]
+
+
+def test_a_reader_excludes_an_image_and_includes_it_again(start_console, settings, database, rows, audit_rows, tiny):
+    for number in (1, 2):
+        image = tiny(number, PatientID="P1", StudyInstanceUID="1.2")
+        Intake(settings, database).admit_bytes(part10_bytes(image), "live")
+    client, before = start_console(), rows(exams)[0].revision
+    assert "Include again" in client.submit("/exams/1/images/2/exclude").text
+    assert [row.excluded for row in rows(images)] == [None, "person"] and rows(exams)[0].revision > before
+    assert "Include again" not in client.submit("/exams/1/images/2/include").text
+    assert [row.excluded for row in rows(images)] == [None, None]
+    assert len(audit_rows("exclude_image")) == len(audit_rows("include_image")) == 1

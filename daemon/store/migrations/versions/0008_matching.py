@@ -12,7 +12,10 @@ down_revision = "0007"
 def upgrade() -> None:
     op.add_column("images", sa.Column("screen_digest", sa.Text()))
     op.create_index("ix_images_screen_digest", "images", ["screen_digest"])
-    op.create_index("ix_exams_withdrawn", "exams", ["withdrawn"])
+    is_withdrawn = sa.text("withdrawn IS NOT NULL")
+    op.create_index(
+        "ix_exams_withdrawn", "exams", ["withdrawn"], sqlite_where=is_withdrawn, postgresql_where=is_withdrawn
+    )
     op.add_column("worklist", sa.Column("search_text", sa.Text(), nullable=False, server_default=""))
     connection = op.get_bind()
     entries = connection.execute(sa.text("SELECT id, name FROM worklist")).all()
