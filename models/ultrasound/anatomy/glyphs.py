@@ -1,4 +1,4 @@
-"""Knowing a line of text again by the shapes of its characters, which is fifty times as quick as reading it."""
+"""Knowing a line of text again by the shapes of its characters, which is far quicker than reading it."""
 
 from collections import defaultdict
 from itertools import groupby
