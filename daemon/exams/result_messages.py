@@ -10,8 +10,8 @@ from sqlalchemy import Connection, Row, bindparam, select
 from liverd.config.settings import Settings
 from liverd.daemon.formats.hl7.exam_message import exam_message
 from liverd.daemon.store import outbox, told
+from liverd.daemon.store.exams import note_grades_seen
 from liverd.daemon.store.patients import current_identities
-from liverd.daemon.store.results import note_grade_visible
 from liverd.daemon.store.tables import core
 from liverd.daemon.store.tables.core import reports, results
 from liverd.models.identity.details import Mention
@@ -59,7 +59,7 @@ def tell_result(connection: Connection, settings: Settings, exam: Row, result: E
         connection, settings, topic, SimpleNamespace(**exam._asdict() | _columns(result.patient)), result, destinations
     )
     if destinations and result.grading.probabilities:
-        note_grade_visible(connection, exam.id)
+        note_grades_seen(connection, [exam.id])
 
 
 def _columns(patient: Mention) -> dict[str, object]:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, func, select, union
+from sqlalchemy import Connection, Row, bindparam, select, union
 
+from liverd.daemon.store.exams import note_grades_seen
 from liverd.daemon.store.outbox import UNSENT, enqueue
 from liverd.daemon.store.tables.core import exams, outbox, reports, results
 from liverd.daemon.store.told import study_topic, supersede
@@ -135,13 +136,7 @@ def queue_reports(
     if conclusion.rejection_note:
         enqueue(connection, own | _columns(conclusion.rejection_note) | {"kind": "rejection"}, taking_notes)
     if destinations and conclusion.reports and conclusion.verdict.grading.probabilities:
-        note_grade_visible(connection, exam.id)
-
-
-def note_grade_visible(connection: Connection, exam_id: int) -> None:
-    """From now on a label for this exam may have been swayed."""
-    first_visible = func.coalesce(exams.c.grade_visible_at, time.time())
-    connection.execute(exams.update().where(exams.c.id == exam_id).values(grade_visible_at=first_visible))
+        note_grades_seen(connection, [exam.id])
 
 
 def _columns(report: EncodedReport) -> dict[str, Any]:

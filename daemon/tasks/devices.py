@@ -11,8 +11,9 @@ if TYPE_CHECKING:
     from liverd.models.ultrasound.inference.compiled import CompiledNetworks
     from liverd.models.ultrasound.inference.network import Loader
 
-# NVIDIA's driver, a GPU under WSL, and AMD's driver.
-_GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
+_NVIDIA_DRIVER = "/dev/nvidiactl"
+# The others are a GPU under WSL, and AMD's driver.
+_GPU_DEVICES = (_NVIDIA_DRIVER, "/dev/dxg", "/dev/kfd")
 _threads = 1
 
 
@@ -49,3 +50,7 @@ def loader_for(device: str) -> "Loader":
     from liverd.models.ultrasound.inference.network import in_torch
 
     return compiled_networks().load if device_kind(device) == "cpu" else partial(in_torch, device=device)
+
+
+def has_gpu_driver() -> bool:
+    return Path(_NVIDIA_DRIVER).exists()

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, Row, or_, select
 
 from liverd.config.settings import Settings
 from liverd.daemon.base.terminal import printable
 from liverd.daemon.store import holds, outbox, told
-from liverd.daemon.store.tables.core import audit, reports, results
+from liverd.daemon.store.tables.core import audit, reports
 from liverd.daemon.store.tables.labels import label_claims
 from liverd.daemon.store.tables.labs import hl7_messages, lab_subjects
 from liverd.daemon.upkeep.claimants import Claimant, claimants_of
@@ -159,13 +159,10 @@ def owes_correction(connection: Connection, plan: ErasurePlan) -> bool:
 def _unsent(connection: Connection, plan: ErasurePlan) -> list[Row]:
     """The undelivered reports that would go. Another exam's withdrawal may be filed under this patient."""
     exam_ids = {exam.id for exam in plan.patient.exams}
+    may_be_theirs = or_(reports.c.patient_id.in_(plan.ids), *map(outbox.of_exam, exam_ids))
     return [
         entry
-        for entry in outbox.unsent(
-            connection,
-            reports.c.patient_id.in_(plan.ids)
-            | reports.c.result_id.in_(select(results.c.id).where(results.c.exam_id.in_(exam_ids))),
-        )
+        for entry in outbox.unsent(connection, may_be_theirs)
         if entry.exam_id in exam_ids
         or ((entry.exam_id is None or entry.is_withdrawal) and plan.owns(entry.patient_id, entry.issuer))
     ]

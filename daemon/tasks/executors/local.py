@@ -134,10 +134,6 @@ class LocalWorkers(Workers):
         return not isinstance(error, WorkerLost)
 
 
-def has_gpu_driver() -> bool:
-    return Path("/dev/nvidiactl").exists()
-
-
 def _process_context() -> SpawnContext | ForkServerContext:
     # Importing the libraries wakes a GPU's driver, which no forked process can then use.
     if may_have_gpu():

@@ -18,7 +18,7 @@ from liverd.daemon.store.database import Database
 from liverd.daemon.store.facts import fact, set_fact
 from liverd.daemon.store.lost_images import check_spool
 from liverd.daemon.store.spool import Spool
-from liverd.daemon.tasks.executors.local import has_gpu_driver
+from liverd.daemon.tasks.devices import has_gpu_driver
 from liverd.daemon.upkeep.clock_guard import note_clock
 from liverd.daemon.upkeep.health.alerts import SEVERITIES, Alert, is_healthy
 from liverd.daemon.upkeep.health.checks import CHECKS, Evidence

@@ -15,15 +15,12 @@ _MOST_CHANGED_SHARE = 0.0005
 
 def without_repeats(frames: Sequence[Frame]) -> list[Frame]:
     """The first of each run of like frames. Grading counts a copy of a frame once in any case."""
-    kept: list[Frame] = []
-    last = np.zeros(0)
-    for frame in frames:
-        blocks = _blocks(frame.pixels) if len(frames) > 1 else last
-        if (
-            not kept
-            or blocks.shape != last.shape
-            or np.mean(cv2.absdiff(blocks, last) > _SAME_LEVEL) > _MOST_CHANGED_SHARE
-        ):
+    if len(frames) < 2:
+        return list(frames)
+    kept, last = [frames[0]], _blocks(frames[0].pixels)
+    for frame in frames[1:]:
+        blocks = _blocks(frame.pixels)
+        if blocks.shape != last.shape or np.mean(cv2.absdiff(blocks, last) > _SAME_LEVEL) > _MOST_CHANGED_SHARE:
             kept.append(frame)
             last = blocks
     return kept

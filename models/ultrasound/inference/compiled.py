@@ -71,7 +71,8 @@ class CompiledNetworks:
 
     def _holds(self, network: FrozenNetwork) -> bool:
         try:
-            return (self._place(network) / _DIGESTS).read_bytes() == _digests(self._place(network))
+            place = self._place(network)
+            return (place / _DIGESTS).read_bytes() == _digests(place)
         except OSError:
             return False
 

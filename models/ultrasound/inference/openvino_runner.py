@@ -1,7 +1,7 @@
 """Running a network in OpenVINO, on the CPU. Only this module imports it."""
 
 import sys
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,7 @@ class OpenVinoRunner:
         self._request = _core().compile_model(model, "CPU", options).create_infer_request()
         self._takes_pictures = takes_pictures
 
-    @property
+    @cached_property
     def picture_size(self) -> tuple[int, int]:
         *_, rows, columns = self._request.model_inputs[0].shape
         return rows, columns

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ class TorchRunner:
         self._on_cpu = network.to(memory_format=torch.channels_last)
         self._on_gpu: Any = None
 
-    @property
+    @cached_property
     def picture_size(self) -> tuple[int, int]:
         return self._on_cpu.example_inputs()[0][0].shape[2:]
 
