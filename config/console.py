@@ -82,3 +82,8 @@ class Console(Listener):
     # A proxy on another machine gives browsers TLS, and reaches the console over a network that you trust.
     behind_tls_proxy: bool = False
     sso: SingleSignOn | None = None
+
+    @property
+    def is_encrypted(self) -> bool:
+        """Whether browsers reach it by HTTPS."""
+        return bool(self.tls or self.behind_tls_proxy)

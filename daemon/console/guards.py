@@ -57,7 +57,7 @@ class Guards:
 
     def _is_in_the_clear(self, request: Request) -> bool:
         """Whether a password or a patient's name would cross the network unencrypted."""
-        if self.console.tls or self.console.behind_tls_proxy:
+        if self.console.is_encrypted:
             return False
         return not (request.client and is_loopback(request.client.host))
 

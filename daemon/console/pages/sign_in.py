@@ -43,7 +43,7 @@ def login(site: TheSite, request: Request, username: Text = "", password: Text =
     if token is None:
         return _form(site, then, "The name or the password is wrong.", 401)
     response = see_other(_own_page(then))
-    response.set_cookie(COOKIE, token, httponly=True, samesite="strict", secure=bool(site.console.tls))
+    response.set_cookie(COOKIE, token, httponly=True, samesite="strict", secure=site.console.is_encrypted)
     return response
 
 

@@ -135,12 +135,17 @@ class LocalWorkers(Workers):
 
 
 def _process_context() -> SpawnContext | ForkServerContext:
+    """Forked workers share their libraries' memory and start at once. Spawned ones work everywhere."""
     # Importing the libraries wakes a GPU's driver, which no forked process can then use.
-    if may_have_gpu():
-        return multiprocessing.get_context("spawn")
-    multiprocessing.set_forkserver_preload([_PRELOAD])
-    forkserver.ensure_running()
-    return multiprocessing.get_context("forkserver")
+    if not may_have_gpu():
+        multiprocessing.set_forkserver_preload([_PRELOAD])
+        try:
+            forkserver.ensure_running()
+            return multiprocessing.get_context("forkserver")
+        except OSError as error:
+            # Its socket lies under TMPDIR, which may be unwritable or too long for a socket's address.
+            log.warning("Workers will need more memory. Set TMPDIR to a short, writable path to avoid that (%s)", error)
+    return multiprocessing.get_context("spawn")
 
 
 def _work(pipe: Connection, threads: int, niceness: int, log_level: str) -> None:

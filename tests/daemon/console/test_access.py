@@ -135,6 +135,13 @@ def test_mutual_tls(start_console, database, tmp_path):
     assert "secure" in client.sign_in().history[0].headers["set-cookie"].lower()
 
 
+@pytest.mark.parametrize("behind_tls_proxy", [False, True])
+def test_the_cookie_is_kept_to_https_behind_a_proxy(start_console, database, behind_tls_proxy):
+    client = start_console({"behind_tls_proxy": behind_tls_proxy}, user=False)
+    accounts.add_user(database, "ada", client.password, "test")
+    assert ("secure" in client.sign_in().history[0].headers["set-cookie"].lower()) == behind_tls_proxy
+
+
 def test_taken_port_is_named(start_console):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match="console: can't listen"):
         start_console({"port": taken.getsockname()[1]})
