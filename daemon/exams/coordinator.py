@@ -62,12 +62,10 @@ class Coordinator(Loop):
             return _GATHER_SECONDS if self.model.is_warming else POLL_SECONDS
         # A draft may queue behind a batch, as finishing an exam comes before starting another.
         delay = self._exams.advance(model, self._workers.capacity - self._exams.running)
-        is_receiving = time.monotonic() < self._awake_until
         if not self.stopping.is_set():
-            # During a burst a core is left to the listener, so that senders don't wait for the encoder.
-            allowed = max(1, self._workers.capacity - is_receiving)
-            self._images.dispatch(model, self.model.device, allowed - len(self._images.running), self._workers.capacity)
-        return min(delay, _GATHER_SECONDS) if is_receiving else delay
+            capacity = self._workers.capacity
+            self._images.dispatch(model, self.model.device, max(1, capacity) - len(self._images.running), capacity)
+        return min(delay, _GATHER_SECONDS) if time.monotonic() < self._awake_until else delay
 
     def is_drained(self) -> bool:
         return not (self._images.running or self._exams.running)

@@ -1,5 +1,6 @@
 """What one frame is taken for, judged alone, for `preview`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from liverd.config.settings import Settings
 from liverd.daemon.formats.dicom.order import read_order
 from liverd.daemon.tasks.devices import loader_for
-from liverd.daemon.tasks.image_reading import ViewRules, with_labels
+from liverd.daemon.tasks.image_reading import ViewRules, read_label
 from liverd.models.ultrasound.anatomy.exam_index import exam_index
 from liverd.models.ultrasound.anatomy.orders import set_aside_by_order
 from liverd.models.ultrasound.anatomy.segmenter import Segmenter
@@ -30,7 +31,7 @@ def frame_view(
         return [f"Its header sets it aside: {SET_ASIDE_WORDS[reason]}."], None
     if isinstance(cleaned, SetAside):
         return [], None
-    ((_, labelled),) = with_labels([(frame, cleaned)], rules)
+    labelled = replace(cleaned, named_organ=read_label(frame, cleaned, rules))
     features = survey_frames([labelled], [sector_of(labelled)], Segmenter(anatomy_bundle(), loader_for("cpu")))
     sentence = organ_sentence(*taken_for(features)[0])
     measured = exam_index(features | {"fingerprint": np.zeros((1, 1))})

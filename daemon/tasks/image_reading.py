@@ -41,8 +41,8 @@ class ViewRules:
 
 
 def read_image(source: ImageSource, rules: ViewRules, limits: Limits) -> ReadImage:
-    """An image that its order sets aside is not even decoded."""
-    from liverd.daemon.formats.dicom.decoding import Undecodable, decode_frames
+    """An image that its order sets aside is not decoded, and of a clip of another organ only the two ends are."""
+    from liverd.daemon.formats.dicom.decoding import FrameDecoder, Undecodable
     from liverd.daemon.formats.dicom.order import read_order
     from liverd.models.ultrasound.cleaning.packing import unpack_frames
     from liverd.models.ultrasound.cleaning.repeats import without_repeats
@@ -51,49 +51,64 @@ def read_image(source: ImageSource, rules: ViewRules, limits: Limits) -> ReadIma
         return unpack_frames(source)
     if reason := set_aside_by_order(read_order(source), rules.orders):
         return reason
+    screens = _Screens(rules)
     try:
-        frames = without_repeats(decode_frames(source, limits).frames)
+        with source.open("rb") as stream:
+            decoder = FrameDecoder(stream, limits)
+            ends = decoder.ends()
+            frames = ends if len(ends) == 2 and screens.name_one_other_organ(ends) else decoder.sample().frames
     except Undecodable as error:
         return error.reason
-    outcomes = _clean_wanted(frames, rules)
-    if usable := [(frame, cleaned) for frame, cleaned in outcomes if isinstance(cleaned, CleanFrame)]:
-        (screen, first), digest = usable[0], xxh3_128()
-        for frame in (screen, usable[-1][0]):
+    return screens.usable(without_repeats(frames))
+
+
+class _Screens:
+    """Cleans the frames of one image and reads their labels, each at most once."""
+
+    def __init__(self, rules: ViewRules) -> None:
+        self._rules = rules
+        self._cleaned: dict[int, CleanFrame | SetAside] = {}
+        self._organs: dict[int, str] = {}
+
+    def name_one_other_organ(self, frames: Sequence[Frame]) -> bool:
+        from liverd.models.ultrasound.anatomy.views import may_show_liver
+
+        organs = [self._organ(*pair) for pair in self._clean(frames)]
+        return len(organs) == len(frames) and len(set(organs)) == 1 and not may_show_liver(organs[0])
+
+    def usable(self, frames: Sequence[Frame]) -> ReadImage:
+        """A clip whose first and last usable frames agree is taken to keep its label."""
+        if not (pairs := self._clean(frames)):
+            reasons = Counter(reason for reason in self._cleaned.values() if isinstance(reason, SetAside))
+            return max(reasons, key=reasons.__getitem__)
+        digest, ends = xxh3_128(), (pairs[0], pairs[-1])
+        for frame, _ in ends:
             digest.update(np.ascontiguousarray(frame.pixels).data)
-        return with_labels([(screen, replace(first, screen_digest=digest.hexdigest())), *usable[1:]], rules)
-    reasons = Counter(reason for _, reason in outcomes if isinstance(reason, SetAside))
-    return max(reasons, key=reasons.__getitem__, default=SetAside.UNREADABLE)
+        first, last = (self._organ(*pair) for pair in ends)
+        organs = [first if first == last else self._organ(*pair) for pair in pairs]
+        return [
+            (frame.number, replace(cleaned, named_organ=organ, screen_digest=digest.hexdigest()))
+            for (frame, cleaned), organ in zip(pairs, organs, strict=True)
+        ]
+
+    def _clean(self, frames: Sequence[Frame]) -> list[tuple[Frame, CleanFrame]]:
+        """Each frame that has a fan, with that fan."""
+        from liverd.models.ultrasound.cleaning import clean_frame
+
+        self._cleaned |= {frame.number: clean_frame(frame) for frame in frames if frame.number not in self._cleaned}
+        return [(frame, fan) for frame in frames if isinstance(fan := self._cleaned[frame.number], CleanFrame)]
+
+    def _organ(self, frame: Frame, cleaned: CleanFrame) -> str:
+        if frame.number not in self._organs:
+            self._organs[frame.number] = read_label(frame, cleaned, self._rules)
+        return self._organs[frame.number]
 
 
-def _clean_wanted(frames: Sequence[Frame], rules: ViewRules) -> list[tuple[Frame, CleanFrame | SetAside]]:
-    """Of a clip that is labelled as one other organ at both ends, only those two frames."""
-    from liverd.models.ultrasound.anatomy.views import may_show_liver
-    from liverd.models.ultrasound.cleaning import clean_frame
-
-    if len(frames) <= 2:
-        return [(frame, clean_frame(frame)) for frame in frames]
-    first, last = ((frame, clean_frame(frame)) for frame in (frames[0], frames[-1]))
-    ends = [(frame, cleaned) for frame, cleaned in (first, last) if isinstance(cleaned, CleanFrame)]
-    organs = {cleaned.named_organ for _, cleaned in with_labels(ends, rules)} if len(ends) == 2 else set()
-    if len(organs) == 1 and not may_show_liver(*organs):
-        return [first, last]
-    return [first, *((frame, clean_frame(frame)) for frame in frames[1:-1]), last]
-
-
-def with_labels(frames: Sequence[tuple[Frame, CleanFrame]], rules: ViewRules) -> list[tuple[int, CleanFrame]]:
-    """Read the label off each screen. A clip whose first and last frames agree is taken to keep its label."""
+def read_label(frame: Frame, cleaned: CleanFrame, rules: ViewRules) -> str:
+    """The organ that the text on a screen names."""
     with _one_reader:
         reader = _label_reader(rules.words)
-
-    def organ(screen: Frame, cleaned: CleanFrame) -> str:
-        return reader.organ(screen.pixels, 0 if cleaned.was_flipped else min(y for _, y in cleaned.outline))
-
-    ends = {organ(*frames[row]) for row in {0, len(frames) - 1}}
-    organs = [*ends] * len(frames) if len(ends) == 1 else [organ(*pair) for pair in frames]
-    return [
-        (frame.number, replace(cleaned, named_organ=named))
-        for (frame, cleaned), named in zip(frames, organs, strict=True)
-    ]
+    return reader.organ(frame.pixels, 0 if cleaned.was_flipped else min(y for _, y in cleaned.outline))
 
 
 @lru_cache(maxsize=2)

@@ -21,8 +21,6 @@ _SHORT_LINE = 4
 # Left, top, width and height.
 Box = Sequence[int]
 _AROUND_A_STROKE = np.ones((7, 7), np.uint8)
-# By the brightest ink nearby, of which a stroke has more than half.
-_CONTRAST_NEEDED = np.maximum(np.arange(256) // 2 + 1, _LEAST_CONTRAST).astype(np.uint8)
 
 
 def text_lines(screen: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
@@ -45,8 +43,9 @@ def text_lines(screen: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
 
 def _letters(grey: np.ndarray, contrast: np.ndarray) -> list[Box]:
     """The boxes of letter-sized strokes."""
-    least = cv2.LUT(cv2.dilate(contrast, _AROUND_A_STROKE), _CONTRAST_NEEDED)
-    ink = ((contrast >= least) & (grey >= _LEAST_INK)).view(np.uint8)
+    # A stroke has more than half the contrast of the brightest ink nearby.
+    is_stroke = contrast > cv2.dilate(contrast, _AROUND_A_STROKE) // 2
+    ink = (is_stroke & (contrast >= _LEAST_CONTRAST) & (grey >= _LEAST_INK)).view(np.uint8)
     outlines: Sequence[np.ndarray] = cv2.findContours(ink, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
     boxed = [(outline, cv2.boundingRect(outline)) for outline in outlines if len(outline) >= 2 * (_LOWEST - 1)]
     if not (

@@ -8,7 +8,7 @@ import numpy as np
 from liverd.models.ultrasound.frames import Frame
 
 # In blocks of 4 x 4 pixels. Noise and compression move none by more grey levels, and live speckle moves most.
-_SHRINK, _SAME_LEVEL = 4, 3
+_HALVINGS, _SAME_LEVEL = 2, 3
 # Room for a frame counter, and too little for a label or a colour box.
 _MOST_CHANGED_SHARE = 0.0005
 
@@ -27,5 +27,8 @@ def without_repeats(frames: Sequence[Frame]) -> list[Frame]:
 
 
 def _blocks(pixels: np.ndarray) -> np.ndarray:
-    rows, columns = (max(1, size // _SHRINK) for size in pixels.shape[:2])
-    return cv2.resize(pixels[: rows * _SHRINK, : columns * _SHRINK], (columns, rows), interpolation=cv2.INTER_AREA)
+    # OpenCV halves far more quickly than it quarters.
+    for _ in range(_HALVINGS if min(pixels.shape[:2]) >> _HALVINGS else 0):
+        even = pixels[: len(pixels) // 2 * 2, : pixels.shape[1] // 2 * 2]
+        pixels = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return pixels

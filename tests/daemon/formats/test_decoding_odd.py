@@ -11,7 +11,7 @@ from pydicom import uid
 from pydicom.encaps import generate_frames
 
 from liverd.config.operation import Limits
-from liverd.daemon.formats.dicom.decoding import MAX_FRAMES, Undecodable, decode_frames
+from liverd.daemon.formats.dicom.decoding import MAX_FRAMES, FrameDecoder, Undecodable, decode_frames
 from liverd.daemon.simulation.datasets import ultrasound_dataset
 from liverd.models.ultrasound.cleaning import clean_frame
 from liverd.models.ultrasound.frames import CleanFrame, Region, RegionKind
@@ -63,6 +63,14 @@ def test_a_video_is_sampled_like_any_clip(tmp_path, kind):
         assert cv2.absdiff(frame.pixels, numbered(frame.number)).mean() < 2
     assert found.frames[0].pixels[16, 48] == pytest.approx((200, 30, 30), abs=8)
     assert isinstance(clean_frame(found.frames[-1]), CleanFrame)
+
+
+def test_a_video_gives_the_same_sample_after_its_ends(tmp_path):
+    syntax, options = VIDEOS["bare mpeg-2"]
+    decoder = FrameDecoder(BytesIO(as_clip(video(tmp_path, options), syntax)), Limits())
+    ends, frames = decoder.ends(), decoder.sample().frames
+    assert [frame.number for frame in ends] == [frames[0].number, frames[-1].number] and len(frames) == MAX_FRAMES
+    assert [round(frame.pixels[8:24, 8:24].mean() / 5) for frame in frames] == [frame.number for frame in frames]
 
 
 def test_a_video_that_is_cut_short_misdescribed_or_of_another_format(tmp_path):

@@ -1,9 +1,11 @@
 """From a DICOM file to frames, one at a time and within limits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from pydicom import uid
@@ -20,7 +22,7 @@ from liverd.daemon.formats.dicom.decoding.video import VideoReader, frames_withi
 from liverd.models.ultrasound.frames import Frame
 from liverd.models.ultrasound.results import SetAside
 
-__all__ = ["DECODERS", "MAX_FRAMES", "DecodedImage", "Undecodable", "decode_frames"]
+__all__ = ["DECODERS", "MAX_FRAMES", "DecodedImage", "FrameDecoder", "Undecodable", "decode_frames"]
 
 MAX_FRAMES = 32
 # Enough for MAX_FRAMES of full HD. Larger screens give fewer frames, so memory stays bounded.
@@ -41,38 +43,64 @@ class DecodedImage:
 
 
 def decode_frames(source: Path | bytes, limits: Limits, *, only: int | None = None) -> DecodedImage:
-    """Every frame of a short clip and an even sample of a long one, or `only` the frame with that number.
+    """The whole sample of an image's frames, or `only` the frame with that number.
 
     A path that can't be opened raises OSError, because that is no fault of the image.
     """
     with BytesIO(source) if isinstance(source, bytes) else source.open("rb") as stream:
-        try:
-            return _decode(read_pixel_header(stream, limits), limits, only)
-        except TooLarge as error:
-            raise too_large(str(error).lower()) from None
-        except DAMAGE as error:
-            raise unreadable(f"the file is damaged or is not a DICOM image ({type(error).__name__})") from None
+        return FrameDecoder(stream, limits, only).sample()
 
 
-def _decode(header: PixelHeader, limits: Limits, only: int | None) -> DecodedImage:
-    if header.syntax not in DECODERS:
-        raise unreadable("there is no decoder for the transfer syntax")
-    if only is not None and not 1 <= only <= header.frame_count:
-        raise unreadable(f"there is no frame {only}: the last is {header.frame_count}")
-    show, regions = _screen_reader(header, limits, may_halve=only is None and _is_costly(header)), read_regions(header)
-    frames, failures = [], []
-    for index in _sample(header) if only is None else [only - 1]:
-        try:
-            frames.append(Frame(show(index), index + 1, regions))
-        except Undecodable as error:
-            if error.reason is SetAside.TOO_LARGE:
-                raise
-            failures.append(str(error))
-        except DAMAGE as error:
-            failures.append(f"the pixel data is damaged ({type(error).__name__})")
-    if not frames:
-        raise unreadable(failures[0])
-    return DecodedImage(frames, len(failures), header.frame_count)
+class FrameDecoder:
+    """Decodes every frame of a short clip or an even sample of a long one, each when it is first needed."""
+
+    def __init__(self, stream: BinaryIO, limits: Limits, only: int | None = None) -> None:
+        with _as_undecodable():
+            self._header = header = read_pixel_header(stream, limits)
+            if header.syntax not in DECODERS:
+                raise unreadable("there is no decoder for the transfer syntax")
+            if only is not None and not 1 <= only <= header.frame_count:
+                raise unreadable(f"there is no frame {only}: the last is {header.frame_count}")
+            self._show = _screen_reader(header, limits, may_halve=only is None and _is_costly(header))
+            self._regions = read_regions(header)
+            self._indexes = _sample(header) if only is None else [only - 1]
+        self._frames: dict[int, Frame] = {}
+        self._failures: dict[int, str] = {}
+
+    def sample(self) -> DecodedImage:
+        if not (frames := self._decode(self._indexes)):
+            raise unreadable(self._failures[self._indexes[0]])
+        return DecodedImage(frames, len(self._failures), self._header.frame_count)
+
+    def ends(self) -> list[Frame]:
+        """The first and the last frame of the sample, unless they are damaged."""
+        if DECODERS[self._header.syntax] == "ffmpeg":
+            # A video can't be wound back to the frames between them.
+            self._decode(self._indexes)
+        return self._decode(sorted({self._indexes[0], self._indexes[-1]}))
+
+    def _decode(self, indexes: list[int]) -> list[Frame]:
+        with _as_undecodable():
+            for index in sorted(set(indexes).difference(self._frames, self._failures)):
+                try:
+                    self._frames[index] = Frame(self._show(index), index + 1, self._regions)
+                except Undecodable as error:
+                    if error.reason is SetAside.TOO_LARGE:
+                        raise
+                    self._failures[index] = str(error)
+                except DAMAGE as error:
+                    self._failures[index] = f"the pixel data is damaged ({type(error).__name__})"
+        return [self._frames[index] for index in indexes if index in self._frames]
+
+
+@contextmanager
+def _as_undecodable() -> Iterator[None]:
+    try:
+        yield
+    except TooLarge as error:
+        raise too_large(str(error).lower()) from None
+    except DAMAGE as error:
+        raise unreadable(f"the file is damaged or is not a DICOM image ({type(error).__name__})") from None
 
 
 def _is_costly(header: PixelHeader) -> bool:
