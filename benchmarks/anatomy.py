@@ -10,15 +10,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from unittest.mock import patch
 
 import cv2
 import numpy as np
 
 from benchmarks.ultrasound_data import Alteration, byra, clean_frames, extractor, features_of, print_table, stacked
 from benchmarks.ultrasound_shift import SETTINGS, trained
+from liverd.config.operation import Limits
+from liverd.daemon.formats.dicom.decoding import decode_frames
 from liverd.daemon.offline.anatomy_examples import anatomy_examples
 from liverd.daemon.tasks.encoder_weights import EncoderWeights
 from liverd.models import evaluation
+from liverd.models.ultrasound.anatomy import hepatorenal
 from liverd.models.ultrasound.anatomy.exam_index import exam_index
 from liverd.models.ultrasound.anatomy.training.bundling import train_anatomy
 from liverd.models.ultrasound.anatomy.training.fitting import AnatomyRecipe
@@ -39,6 +43,8 @@ MSU = {
 }
 CHANGES = ("As recorded", "Gain", "Gamma", "Depth gain", "Screen 0.7", "Screen 1.5", "Mirrored")
 FOLDS = 2
+# Of the index's grid, which has 128.
+LEVEL_ROWS = 2
 
 
 def msu_screens(data: Path, kind: str) -> list[np.ndarray]:
@@ -46,10 +52,15 @@ def msu_screens(data: Path, kind: str) -> list[np.ndarray]:
     return [np.asarray(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)) for path in paths]
 
 
+def vendor_screens(data: Path) -> list[np.ndarray]:
+    """The first frame of each sample file, of which almost none shows a liver."""
+    return [decode_frames(path, Limits(), only=1).frames[0].pixels for path in (data / "vendor-dicom").glob("*.dcm")]
+
+
 def frames_table(data: Path) -> None:
     rows = []
-    for kind in MSU:
-        found = [features_of([screen]) for screen in msu_screens(data, kind)]
+    for kind, screens in ({kind: msu_screens(data, kind) for kind in MSU} | {"Vendors": vendor_screens(data)}).items():
+        found = [features_of([screen]) for screen in screens]
         usable = [features for features in found if features]
         kept = np.array([bool(features and liver_frames(features)[0]) for features in found])
         indexes = sum(bool(exam_index(each)) for each in usable)
@@ -121,7 +132,9 @@ def main() -> None:
     changes: dict[str, Alteration] = {name: alter for name, alter in SETTINGS.items() if name.startswith(CHANGES)}
     rows = (index_row(name, byra(options.data, alter, 2, options.networks)) for name, alter in changes.items())
     recorded = byra(options.data, networks=options.networks)
-    rows = chain([index_row("All ten frames; below, every second", recorded)], rows)
+    with patch.object(hepatorenal, "_MOST_ROWS_APART", LEVEL_ROWS):
+        level = index_row("Regions forced level", byra.__wrapped__(options.data, every=2, networks=options.networks))
+    rows = chain([index_row("All ten frames; below, every second", recorded), level], rows)
     print_table(("Byra", "With an index", "AUC", "Median index", "Median gap in depth"), rows)
     mixed_table(options.data, recorded)
 

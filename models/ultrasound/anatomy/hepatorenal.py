@@ -56,6 +56,9 @@ class RegionPair:
     depth_gap: float
     liver: Cells
     cortex: Cells
+    # The index over all pairs that could have been chosen, and the best one's weight. No single pair shows this index,
+    # but it does not jump when a marker or noise changes the choice.
+    pooled: tuple[float, float]
 
 
 def clear_tissue(levels: np.ndarray, parts: np.ndarray, usable: np.ndarray) -> ClearTissue:
@@ -82,8 +85,8 @@ def place_regions(levels: np.ndarray, tissue: ClearTissue) -> RegionPair | None:
     if not (len(liver[0]) and len(cortex[0])):
         return None
     rows, beams = (
-        np.abs(of_liver.astype(np.int16)[:, None] - of_cortex.astype(np.int16))
-        for of_liver, of_cortex in zip(liver, cortex, strict=True)
+        np.abs(in_liver.astype(np.int16)[:, None] - in_cortex.astype(np.int16))
+        for in_liver, in_cortex in zip(liver, cortex, strict=True)
     )
     full = _FULL_LIGHT * min(1, np.quantile(tissue.light[liver], 0.9))
     cost = _COST_PER_ROW * rows + _COST_PER_BEAM * beams + (1 - sureness[cortex])
@@ -95,12 +98,25 @@ def place_regions(levels: np.ndarray, tissue: ClearTissue) -> RegionPair | None:
     # One pair may sit on a chance bright patch, so the median of the good pairs about as level is taken.
     is_good = (cost <= cost.flat[cheapest] + _NEARLY_AS_GOOD) & (rows <= 2 * rows.flat[cheapest] + 2)
     good = np.divmod(np.flatnonzero(is_good), cost.shape[1])
-    ratios = cv2.blur(levels, _LIVER_BOX[::-1])[liver][good[0]] / cv2.blur(levels, _CORTEX_BOX[::-1])[cortex][good[1]]
+    of_liver, of_cortex = cv2.blur(levels, _LIVER_BOX[::-1])[liver], cv2.blur(levels, _CORTEX_BOX[::-1])[cortex]
+    ratios = of_liver[good[0]] / of_cortex[good[1]]
     middle = np.argsort(ratios, kind="stable")[len(ratios) // 2]
     best = good[0][middle], good[1][middle]
     boxes = _box(liver, int(best[0]), _LIVER_BOX), _box(cortex, int(best[1]), _CORTEX_BOX)
     bright, dark = (float(levels[box].mean()) for box in boxes)
-    return RegionPair(bright / dark, float(np.exp(-2 * cost[best])), float(rows[best] / len(levels)), *boxes)
+    pooled = _pooled_index(of_liver, of_cortex, cost), _weight(cost.flat[cheapest])
+    return RegionPair(bright / dark, _weight(cost[best]), float(rows[best] / len(levels)), *boxes, pooled)
+
+
+def _weight(cost: float) -> float:
+    return float(np.exp(-2 * cost))
+
+
+def _pooled_index(of_liver: np.ndarray, of_cortex: np.ndarray, cost: np.ndarray) -> float:
+    """The geometric mean of every pair's ratio of grey levels, in which a pair fades as its cost rises."""
+    shares = np.exp((cost.min() - cost) / _NEARLY_AS_GOOD, dtype=np.float32)
+    shares /= shares.sum()
+    return float(np.exp(shares.sum(axis=1) @ np.log(of_liver) - shares.sum(axis=0) @ np.log(of_cortex)))
 
 
 def _light(smooth: np.ndarray, tissue: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ def unsurveyed(named: str = Organ.NONE) -> Features:
         # The index, its weight and its regions' gap in depth. Then their outlines on the screen, the liver's first.
         "hepatorenal": np.array([np.nan, 0, np.nan], np.float32),
         "hepatorenal_regions": np.zeros((2, _REGION_CORNERS, 2), np.float32),
-        # The index and its weight from regions that may cover filled markers.
+        # The pooled index and its weight, from regions that may cover filled markers.
         # Going round them lets a caliper move the grade.
         "index_for_grade": np.array([np.nan, 0], np.float32),
     }
@@ -73,7 +73,7 @@ def survey_frame(frame: CleanFrame, sector: Sector, maps: np.ndarray) -> Feature
     depth_cm = (sector.far - sector.near) * frame.cm_per_pixel if frame.cm_per_pixel else USUAL_DEPTH_CM
     found["liver_signs"] = measure_liver(levels, tissue.liver, usable, float(np.clip(depth_cm, 4, 40)))
     if pair := hepatorenal.place_regions(levels, tissue):
-        found["index_for_grade"] = np.array([pair.index, pair.weight], np.float32)
+        found["index_for_grade"] = np.array(pair.pooled, np.float32)
         markers = _marked_cells(frame, sector)
         if markers[pair.liver].any() or markers[pair.cortex].any():
             pair = hepatorenal.place_regions(levels, hepatorenal.clear_tissue(levels, parts, usable & ~markers))

@@ -8,6 +8,7 @@ from safetensors.torch import save_file
 
 from liverd.daemon.offline.anatomy_examples import simulated_examples
 from liverd.models.ultrasound.anatomy.exam_index import exam_index
+from liverd.models.ultrasound.anatomy.hepatorenal import GRID, ClearTissue, place_regions
 from liverd.models.ultrasound.anatomy.segmenter import Segmenter
 from liverd.models.ultrasound.anatomy.training.bundling import train_anatomy
 from liverd.models.ultrasound.anatomy.training.fitting import AnatomyRecipe
@@ -109,6 +110,21 @@ def test_training_writes_a_bundle_that_runs(tmp_path):
     maps = Segmenter(bundle)(cleaned(screens(20, 1)))
     assert maps.shape[:2] == (2, len(Part))
     assert maps.sum(axis=1) == pytest.approx(1, abs=1e-3)
+
+
+def test_the_pooled_index_stays_when_the_chosen_regions_jump():
+    levels, cortex, full = np.full(GRID, 50, np.float32), np.zeros(GRID, bool), np.ones(GRID, np.float32)
+    cortex[50:71, 40:57], levels[:, :38], levels[:, 59:] = True, 60, 90
+
+    def placed(hidden_beams):
+        liver = np.zeros(GRID, bool)
+        liver[40:81, 20:37] = liver[40:81, 60:77] = True
+        liver[:, hidden_beams] = False
+        return place_regions(levels, ClearTissue(liver, cortex, full, full, levels))
+
+    first, second = placed(np.s_[20:22]), placed(np.s_[75:77])
+    assert (first.index, second.index) == pytest.approx((90 / 50, 60 / 50))
+    assert [first.pooled[0], second.pooled[0]] == pytest.approx([(60 * 90) ** 0.5 / 50] * 2, rel=0.02)
 
 
 def test_the_drawn_regions_go_round_a_marker_and_the_grades_index_stays():
