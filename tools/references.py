@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
@@ -18,6 +19,8 @@ from liverd.daemon.cli.main import app
 FOLDER = Path(__file__).resolve().parents[1] / "docs" / "reference"
 _NOTICE = "<!-- Written by `make docs` from the code. Edit the code, not this page. -->"
 _REQUIRED = object()
+_SHARED_BY = 3
+_BOUNDS_OF_A_COUNT = r"; x>=1(?=\])|\s*\[x>=1\]|1<=x<=2147483647; "
 _TYPE_NAME = r"<(?:list\[)?(\w+)(?:\]| range)?>"
 
 
@@ -39,28 +42,46 @@ def _plain_type(found: re.Match[str]) -> str:
     return {"str": "TEXT", "int": "N", "float": "NUMBER"}.get(found[1], found[1].upper())
 
 
-def _parameter_rows(command: Any) -> Iterator[str]:
-    """As `--help` shows them."""
+def _parameters(command: Any) -> Iterator[tuple[str, str]]:
+    """Each one's usage and meaning, as `--help` shows them, but for the bounds that every count has."""
     context = command.context_class(command)
     for parameter in command.params:
         if parameter.name != "config" and (record := parameter.get_help_record(context)):
-            usage, meaning = record
-            yield _row(f"`{re.sub(_TYPE_NAME, _plain_type, usage)}`", meaning)
+            yield f"`{re.sub(_TYPE_NAME, _plain_type, record[0])}`", re.sub(_BOUNDS_OF_A_COUNT, "", record[1])
+
+
+def _shared_options(commands: list[Any]) -> dict[str, str]:
+    """The commonest meaning of each optional parameter that several commands have alike."""
+    counts = Counter(parameter for command in commands for parameter in _parameters(command))
+    return {
+        usage: meaning
+        for (usage, meaning), count in reversed(counts.most_common())
+        if count >= _SHARED_BY and usage.startswith("`--") and "required]" not in meaning
+    }
+
+
+def _parameter_table(parameters: list[tuple[str, str]]) -> list[str]:
+    return ["", "| Parameter | Meaning |", "|---|---|", *(_row(*each) for each in parameters)] if parameters else []
 
 
 def commands_page() -> str:
-    commands = list(_commands(get_command(app), "liverd"))
+    commands = dict(_commands(get_command(app), "liverd"))
+    shared = _shared_options(list(commands.values()))
     lines = ["# Commands", "", _NOTICE, ""]
     lines += [
         "`liverd --version` shows the version. A command that reads [the settings](settings.md) takes `--config FILE`,",
         "or reads `LIVERD_CONFIG`. Those that work on the daemon's state default to `/etc/liverd/liverd.toml`.",
         "",
     ]
-    lines += [", ".join(f"[{words.removeprefix('liverd ')}](#{words.replace(' ', '-')})" for words, _ in commands)]
-    for words, command in commands:
-        lines += ["", f"## {words}", "", inspect.cleandoc(command.help or "")]
-        if rows := list(_parameter_rows(command)):
-            lines += ["", "| Argument or option | Meaning |", "|---|---|", *rows]
+    lines += [", ".join(f"[{words.removeprefix('liverd ')}](#{words.replace(' ', '-')})" for words in commands)]
+    lines += ["", "## Shared options", *_parameter_table(sorted(shared.items()))]
+    for words, command in commands.items():
+        parameters, summary = list(_parameters(command)), inspect.cleandoc(command.help or "")
+        if common := [usage for usage, meaning in parameters if shared.get(usage) == meaning]:
+            names = ", ".join(re.sub(r" .*", "`", usage) for usage in common)
+            summary += f" [Shared options](#shared-options): {names}."
+        lines += ["", f"## {words}", "", summary]
+        lines += _parameter_table([parameter for parameter in parameters if parameter[0] not in common])
     return "\n".join(lines) + "\n"
 
 

@@ -20,7 +20,7 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, one object
 EncoderDirOption = Annotated[
     Path | None, typer.Option(exists=True, file_okay=False, help="A folder of encoder weights, in place of a download.")
 ]
-DeviceOption = Annotated[Literal["auto", "cpu", "cuda"] | None, typer.Option(help="Where the encoder runs.")]
+DeviceOption = Annotated[Literal["auto", "cpu", "cuda"] | None, typer.Option(help="Where the networks run.")]
 _DAY: dict[str, Any] = {"formats": ["%Y-%m-%d", "%Y%m%d"], "metavar": "YYYY-MM-DD"}
 SinceOption = Annotated[datetime | None, typer.Option(help="The first study date.", **_DAY)]
 UntilOption = Annotated[datetime | None, typer.Option(help="The last study date.", **_DAY)]
