@@ -11,15 +11,16 @@ import subprocess
 import sys
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
+from textwrap import shorten
 
 import numpy as np
 from xxhash import xxh3_128_hexdigest
 
+from liverd.models.errors import InternalError
 from liverd.models.ultrasound.inference import openvino_runner
 from liverd.models.ultrasound.inference.network import FrozenNetwork, Runner, file_digest, in_torch
 from liverd.models.ultrasound.inference.openvino_runner import OpenVinoRunner, read_model, save_model, traced_model
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 _GRAPH, _WEIGHTS, _DIGESTS = "network.xml", "network.bin", "digests"
 # How far a converted network's output may lie from torch's, as a share of the largest value in it.
 _TOLERANCE = 1e-3
+_LONGEST_CAUSE = 300
 
 
 @dataclass(frozen=True)
@@ -40,34 +42,41 @@ class CompiledNetworks:
 
     def load(self, network: FrozenNetwork) -> Runner:
         """A `Loader`. A network that can't be converted runs in torch, with the same results."""
-        if self.prepare([network]):
-            return OpenVinoRunner(read_model(self._place(network) / _GRAPH), self.threads, network.takes_pictures)
-        log.warning("%s can't be compiled into %s, so it runs more slowly.", network.builder, self.folder)
-        return in_torch(network, "cpu")
+        if cause := self.prepare([network]):
+            log.warning("%s can't be compiled into %s, so it runs more slowly: %s", network.builder, self.folder, cause)
+            return in_torch(network, "cpu")
+        return OpenVinoRunner(read_model(self._place(network) / _GRAPH), self.threads, network.takes_pictures)
 
-    def prepare(self, networks: Sequence[FrozenNetwork]) -> bool:
-        """Convert those that are missing, and return whether all are there now."""
+    def prepare(self, networks: Sequence[FrozenNetwork]) -> str:
+        """Convert those that are missing. Return why one still is, or nothing if all are there."""
         if not (missing := [network for network in networks if not self._holds(network)]):
-            return True
+            return ""
         if "torch" in sys.modules:
-            self.convert(missing)
+            cause = self.convert(missing)
         else:
             # With -P, nothing is imported from the current folder.
-            command = [sys.executable, "-P", "-m", __name__]
-            subprocess.run(command, input=pickle.dumps((self.folder, missing)), capture_output=True, check=False)
-        return all(map(self._holds, missing))
+            command, wanted = [sys.executable, "-P", "-m", __name__], pickle.dumps((self.folder, missing))
+            done = subprocess.run(command, input=wanted, capture_output=True, check=False)
+            cause = done.stdout.decode(errors="replace")
+        return "" if all(map(self._holds, missing)) else cause or "the converter ended without a result"
 
-    def convert(self, networks: Sequence[FrozenNetwork]) -> None:
-        """In this process. Workers that start together take turns, so each network is converted once."""
-        with suppress(OSError):
+    def convert(self, networks: Sequence[FrozenNetwork]) -> str:
+        """In this process, and return the last failure. Workers take turns, so each network is converted once."""
+        cause = ""
+        try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with (self.folder / "lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 for network in networks:
-                    # The converter's errors share no base class. Torch will raise those that are the network's own.
-                    with suppress(Exception):
+                    try:
                         if not self._holds(network):
                             _convert(network, self._place(network))
+                    # The converter's errors share no base class. Torch will raise those that are the network's own.
+                    except Exception as error:  # noqa: BLE001
+                        cause = shorten(f"{type(error).__name__}: {error}", _LONGEST_CAUSE)
+        except OSError as error:
+            return str(error)
+        return cause
 
     def _holds(self, network: FrozenNetwork) -> bool:
         try:
@@ -95,7 +104,7 @@ def _convert(network: FrozenNetwork, place: Path) -> None:
     for arrays, tensors in examples:
         expected = module(*tensors).numpy()
         if not np.allclose(converted(*arrays), expected, rtol=0, atol=_TOLERANCE * np.abs(expected).max()):
-            return
+            raise InternalError("its answers differ from torch's")
     shutil.rmtree(place, ignore_errors=True)
     place.mkdir()
     save_model(model, place / _GRAPH)
@@ -108,4 +117,4 @@ def _digests(place: Path) -> bytes:
 
 if __name__ == "__main__":
     cache_folder, wanted = pickle.load(sys.stdin.buffer)
-    CompiledNetworks(cache_folder).convert(wanted)
+    sys.stdout.write(CompiledNetworks(cache_folder).convert(wanted))

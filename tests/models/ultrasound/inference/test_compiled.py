@@ -85,16 +85,17 @@ def test_a_damaged_file_is_made_again(tmp_path, name):
     np.testing.assert_array_equal(runner(*exam(5, 9)), expected)
 
 
-def test_a_conversion_that_answers_differently_is_not_used(tmp_path, monkeypatch):
+def test_a_conversion_that_answers_differently_is_not_used(tmp_path, monkeypatch, caplog):
     traced, other = compiled.traced_model, untrained_graph().build()
     monkeypatch.setattr(compiled, "traced_model", lambda _module, *rest: traced(other, *rest))
     assert isinstance(CompiledNetworks(tmp_path).load(untrained_graph()), TorchRunner)
+    assert "differ from torch's" in caplog.text
 
 
 def test_a_folder_that_cant_be_written_only_costs_speed(tmp_path, caplog):
     (tmp_path / "file").touch()
     assert CompiledNetworks(tmp_path / "file" / "networks").load(untrained_graph())(*exam(4, 4)).shape == (4, 3)
-    assert "runs more slowly" in caplog.text
+    assert "runs more slowly" in caplog.text and "Not a directory" in caplog.text
 
 
 def test_a_cpu_worker_imports_neither_torch_nor_telemetry():
