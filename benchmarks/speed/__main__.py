@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from statistics import median
 
-from benchmarks.speed.contenders import LIVERD, QUIET_SECONDS, liverd_config, running, seconds
+from benchmarks.speed.contenders import LIVERD, QUIET_SECONDS, running, seconds
 from benchmarks.speed.exams import write_exams, write_mixed_exams
 from liverd.models.sentences import listed
 
@@ -66,7 +66,6 @@ def main() -> None:
             "liver": write_exams(options.data, root / "liver", options.exams + singles),
             "mixed": write_mixed_exams(options.data, root / "mixed", options.exams // 4 + singles),
         }
-        seconds(LIVERD, "init", "--config", liverd_config(root, 11112, 4242, options.device))
         if "paper" in names:
             seconds(sys.executable, "-m", "benchmarks.speed.paper_model", options.data, root / "paper-model")
         cases = [(kind, name) for kind, systems in SYSTEMS.items() for name in systems if name in names]

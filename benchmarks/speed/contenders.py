@@ -19,7 +19,7 @@ LIVERD = str(Path(sys.executable).with_name("liverd"))
 DAEMONS = ("liverd", "release", "paper", "cluster")
 PLAIN = [sys.executable, "-m", "benchmarks.speed.plain"]
 # With Nagle's algorithm on, DCMTK and Orthanc would be held back by waits that say nothing about liverd.
-ENVIRONMENT = os.environ | {"TCP_NODELAY": "1", "HF_HUB_OFFLINE": "1"}
+ENVIRONMENT = os.environ | {"TCP_NODELAY": "1"}
 
 
 @dataclass
@@ -110,6 +110,7 @@ def running(name: str, folder: Path, device: str = "cpu", program: str = LIVERD)
         start(["/usr/bin/storescp", "-od", inbox, pacs_port], pacs_port)
         if name in DAEMONS:
             config = liverd_config(folder, port, pacs_port, device)
+            seconds(program, "init", "--config", config)
             if name == "cluster":
                 scheduler = free_port()
                 config.write_text(f'{config.read_text()}compute.scheduler = "tcp://127.0.0.1:{scheduler}"\n')
@@ -117,7 +118,6 @@ def running(name: str, folder: Path, device: str = "cpu", program: str = LIVERD)
                 for _ in os.sched_getaffinity(0):
                     start([program, "cluster", "worker", "--config", config])
             if name == "paper":
-                seconds(program, "init", "--config", config)
                 seconds(program, "models", "promote", folder.with_name("paper-model"), "--config", config)
             process = start([program, "serve", "--config", config], port)
         elif name == "storescp":
