@@ -21,7 +21,8 @@ PHOTO_MEAN, PHOTO_CONTRAST = 0.45, 0.65
 _MEASURED_WIDTHS = {"appearance": len(appearance.UNITS)} | dict.fromkeys(
     ("acoustic", "acoustic_shallow", "acoustic_deep_gain"), sum(acoustics.GROUPS.values())
 )
-
+# In bfloat16 the default trunk is no faster, and the paper's other two move a probability by more than 0.02.
+_BFLOAT16_TRUNKS = (Trunk.named("densenet121.tv_in1k"),)
 
 # From a timm name and its checksum, if one is known, to the file of weights.
 Weights = Callable[[str, str | None], Path]
@@ -29,9 +30,8 @@ Weights = Callable[[str, str | None], Path]
 
 def encoder_network(trunk: Trunk, weights: Weights) -> FrozenNetwork:
     path = weights(trunk.name, trunk.sha256)
-    return FrozenNetwork(
-        "liverd.models.ultrasound.features.encoders:Pooled", (trunk, path), f"{trunk} {file_digest(path)}"
-    )
+    builder, identity = "liverd.models.ultrasound.features.encoders:Pooled", f"{trunk} {file_digest(path)}"
+    return FrozenNetwork(builder, (trunk, path), identity, suits_bfloat16=trunk in _BFLOAT16_TRUNKS)
 
 
 class Extractor:

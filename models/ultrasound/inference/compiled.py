@@ -45,7 +45,8 @@ class CompiledNetworks:
         if cause := self.prepare([network]):
             log.warning("%s can't be compiled into %s, so it runs more slowly: %s", network.builder, self.folder, cause)
             return in_torch(network, "cpu")
-        return OpenVinoRunner(read_model(self._place(network) / _GRAPH), self.threads, network.takes_pictures)
+        model = read_model(self._place(network) / _GRAPH)
+        return OpenVinoRunner(model, self.threads, network.takes_pictures, network.suits_bfloat16)
 
     def prepare(self, networks: Sequence[FrozenNetwork]) -> str:
         """Convert those that are missing. Return why one still is, or nothing if all are there."""

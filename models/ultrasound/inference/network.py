@@ -21,6 +21,8 @@ class FrozenNetwork:
     identity: str
     # True where the one input is a stack of pictures of a fixed size, each of which has its own output.
     takes_pictures: bool = True
+    # Lets a processor that has bfloat16 use it. `benchmarks.precision` measures how far that moves a grade.
+    suits_bfloat16: bool = False
 
     def build(self) -> Any:
         return resolve_name(self.builder)(*self.arguments).eval().requires_grad_(False)

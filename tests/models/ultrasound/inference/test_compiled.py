@@ -2,13 +2,16 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 
+import cv2
 import numpy as np
 import pytest
 import timm
 from safetensors.torch import save_file
 
+from liverd.daemon.tasks.devices import compiled_networks
 from liverd.daemon.tasks.encoder_weights import EncoderWeights
 from liverd.daemon.tasks.model_files import grader_for
 from liverd.models.bundle import read_bundle
@@ -18,7 +21,7 @@ from liverd.models.ultrasound.grading.grader import Grader
 from liverd.models.ultrasound.grading.model import Scaling, graph_network
 from liverd.models.ultrasound.grading.networks import ExamNetwork
 from liverd.models.ultrasound.grading.recipe import Recipe
-from liverd.models.ultrasound.inference import compiled
+from liverd.models.ultrasound.inference import compiled, openvino_runner
 from liverd.models.ultrasound.inference.compiled import CompiledNetworks
 from liverd.models.ultrasound.inference.network import in_torch
 from liverd.models.ultrasound.inference.openvino_runner import OpenVinoRunner
@@ -57,6 +60,28 @@ def test_a_transformer_compiles_too(tmp_path):
     save_file(timm.create_model("vit_tiny_patch16_224").state_dict(), weights := tmp_path / "weights.safetensors")
     runner = CompiledNetworks(tmp_path).load(encoder_network(Trunk("vit_tiny_patch16_224"), lambda *_: weights))
     assert isinstance(runner, OpenVinoRunner) and runner(np.zeros((2, 1, 224, 224), np.float32)).shape == (2, 192)
+
+
+@pytest.mark.parametrize("has_bfloat16", [False, True])
+def test_the_papers_encoder_keeps_close_to_torch_in_either_precision(monkeypatch, has_bfloat16):
+    is_rounded = has_bfloat16 and openvino_runner.has_bfloat16()
+    monkeypatch.setattr(openvino_runner, "has_bfloat16", lambda: is_rounded)
+    network = encoder_network(Recipe.paper().trunk, EncoderWeights(download=True))
+    fans = [cv2.resize(frame.pixels, (224, 224), interpolation=cv2.INTER_AREA) for frame in cleaned(screens(20, 1))]
+    pictures = np.array(fans, np.float32)[:, None] / 255
+    found, expected = compiled_networks().load(network)(pictures), in_torch(network, "cpu")(pictures)
+    low, high = (1e-4, 0.02) if is_rounded else (0, 1e-4)
+    assert low <= np.linalg.norm(found - expected) / np.linalg.norm(expected) < high
+
+
+def test_a_network_cut_after_its_stem_answers_as_it_does_whole(monkeypatch):
+    network = encoder_network(DEFAULT_SPEC.trunk, EncoderWeights(download=True))
+    pictures, request = np.random.default_rng(0).random((2, 1, 128, 64), np.float32), openvino_runner._request
+    monkeypatch.setattr(openvino_runner, "has_bfloat16", lambda: True)
+    monkeypatch.setattr(openvino_runner, "_request", lambda model, threads, _: request(model, threads, "f32"))
+    whole, cut = (compiled_networks().load(replace(network, suits_bfloat16=is_cut)) for is_cut in (False, True))
+    assert cut.picture_size == whole.picture_size
+    np.testing.assert_allclose(cut(pictures), whole(pictures), atol=1e-5)
 
 
 def test_the_compiled_path_grades_as_torch_does():
