@@ -192,12 +192,13 @@ class Hospital:
 
     def do_erase(self):
         if chart := self._any(self._live()):
-            before = self._stored(but=chart)
+            results_before, exams_before = self._stored(but=chart)
             wanted = Wanted(chart.ids[-1], chart.issuer, chart.birth)
             erase_patient(self.daemon.settings, self.daemon.database, wanted, drop_corrections=True)
             chart.is_erased = True
-            after = self._stored(but=chart)
-            assert after == before, f"erasure touched someone else: {before} became {after}"
+            results, exam_ids = self._stored(but=chart)
+            # Erasure first reads the feed again, which brings back the patients whom a mistyped issuer had hidden.
+            assert results | results_before == results and exam_ids == exams_before, "erasure touched someone else"
             with self.daemon.database.read() as connection:
                 values = set(connection.scalars(select(lab_observations.c.value).filter_by(analyte="ast_u_l"))) - {None}
             assert not values & {each.ast for each in self.draws if each.chart.survivor is chart}, "results remain"
