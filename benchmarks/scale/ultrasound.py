@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from benchmarks.ultrasound_data import byra, byra_screens, clean_frames, extractor, print_table
 from liverd.models.bundle import BUNDLED, read_bundle
@@ -43,7 +44,8 @@ def enlarged(exams: Sequence[LabelledExam], count: int, frames: int = 20) -> lis
 
 
 def training(exams: Sequence[LabelledExam]) -> tuple[object, ...]:
-    with tempfile.TemporaryDirectory() as folder:
+    # With one thread for BLAS, as the command has.
+    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1, "blas"):
         spent = seconds(lambda: train(exams, Recipe(), Path(folder, "model"), "timing", False, "%"))
         size = sum(path.stat().st_size for path in Path(folder, "model").iterdir())
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20

@@ -80,6 +80,8 @@ def main() -> None:
     warnings.simplefilter("ignore", FutureWarning)
     # Looking for plugins reads the metadata of every installed package, and a plugin could export settings.
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
+    # numpy and scipy each keep a thread spinning on every core, which makes training five times as slow.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Collecting as often as the default does takes a fifth of the time that imports need.
     gc.set_threshold(50_000)
     try:

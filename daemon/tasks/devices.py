@@ -32,6 +32,12 @@ def device_kind(device: str) -> str:
 
 def use_threads(count: int) -> None:
     """Give this process so many cores, for its networks and for reading images ahead. Call before the first task."""
+    import cv2
+    from threadpoolctl import threadpool_limits
+
+    # Left alone, OpenCV and BLAS would each start a thread for every core, in every worker.
+    threadpool_limits(1)
+    cv2.setNumThreads(1)
     global _threads
     _threads, os.environ["OMP_NUM_THREADS"] = count, str(count)
 

@@ -152,14 +152,9 @@ def _work(pipe: Connection, threads: int, niceness: int, log_level: str) -> None
     # Ctrl-C reaches the whole group, and the parent decides when workers stop.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     importlib.import_module(_PRELOAD)
-    import cv2
-    from threadpoolctl import threadpool_limits
-
     os.nice(niceness)
     configure_logging(log_level)
-    threadpool_limits(1)
     use_threads(threads)
-    cv2.setNumThreads(1)
     try:
         pipe.send("ready")
         while True:

@@ -40,8 +40,8 @@ def run_worker(settings: Settings, threads: int) -> None:
     from distributed import Worker
     from distributed.utils import get_ip
 
-    use_threads(threads)
     importlib.import_module("liverd.daemon.tasks.executors.preload")
+    use_threads(threads)
 
     def make_worker(**options: Any) -> Any:
         # Left alone, a worker listens on every interface, even for a loopback scheduler without TLS.

@@ -14,6 +14,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from liverd.daemon.tasks.executors import outcome_of
 
 
@@ -26,14 +28,15 @@ class Parcel:
     """A pickled task with the contents of the files that it names."""
 
     task: bytes
-    images: dict[str, bytes]
+    # As arrays, which Dask sends without copying them into the pickle.
+    images: dict[str, np.ndarray]
     # Where each model is on the sender, and its files by their place on the worker once they are enclosed.
     models: dict[str, Path]
     model_files: dict[str, bytes] = field(default_factory=dict)
 
     @classmethod
     def of(cls, task: Callable[[], Any]) -> Self:
-        images: dict[str, bytes] = {}
+        images: dict[str, np.ndarray] = {}
         models: dict[str, Path] = {}
 
         class Packer(pickle.Pickler):
@@ -43,7 +46,7 @@ class Parcel:
                 if item.is_dir() or item.suffix == ".safetensors":
                     models[name := _model_name(item, item.stat().st_mtime_ns)] = item
                 else:
-                    images[name := f"{len(images)}.dcm"] = item.read_bytes()
+                    images[name := f"{len(images)}.dcm"] = np.fromfile(item, np.uint8)
                 return name
 
         Packer(packed := io.BytesIO()).dump(task)
@@ -66,7 +69,7 @@ def open_parcel(parcel: Parcel, seconds: float) -> tuple[Any, Exception | None]:
     with tempfile.TemporaryDirectory(dir=home) as scratch:
         for name, content in (parcel.images | parcel.model_files).items():
             Path(scratch, name).parent.mkdir(exist_ok=True)
-            Path(scratch, name).write_bytes(content)
+            Path(scratch, name).write_bytes(memoryview(content))
         for name in parcel.models:
             if not (home / name).exists():
                 if not parcel.model_files:

@@ -16,7 +16,7 @@ from tests.support.environment import LIVERD, free_port, missing_peer, wait_for
 def test_a_parcel_carries_images_always_and_models_on_request(tmp_path):
     (tmp_path / "image").write_bytes(b"pixels")
     parcel = Parcel.of(partial(print, [tmp_path / "image"], SIMULATED_BUNDLE))
-    assert (list(parcel.images.values()), parcel.model_files) == ([b"pixels"], {})
+    assert (list(map(bytes, parcel.images.values())), parcel.model_files) == ([b"pixels"], {})
     assert str(tmp_path).encode() not in parcel.task
     assert len(parcel.with_models().model_files) == len(list(SIMULATED_BUNDLE.iterdir()))
 
