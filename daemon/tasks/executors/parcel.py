@@ -32,7 +32,7 @@ class Parcel:
     images: dict[str, np.ndarray]
     # Where each model is on the sender, and its files by their place on the worker once they are enclosed.
     models: dict[str, Path]
-    model_files: dict[str, bytes] = field(default_factory=dict)
+    model_files: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of(cls, task: Callable[[], Any]) -> Self:
@@ -54,7 +54,7 @@ class Parcel:
 
     def with_models(self) -> Self:
         files = {
-            str(name / file.relative_to(path)): file.read_bytes()
+            str(name / file.relative_to(path)): np.fromfile(file, np.uint8)
             for name, path in self.models.items()
             for file in _files_of(path)
         }
@@ -69,7 +69,7 @@ def open_parcel(parcel: Parcel, seconds: float) -> tuple[Any, Exception | None]:
     with tempfile.TemporaryDirectory(dir=home) as scratch:
         for name, content in (parcel.images | parcel.model_files).items():
             Path(scratch, name).parent.mkdir(exist_ok=True)
-            Path(scratch, name).write_bytes(memoryview(content))
+            Path(scratch, name).write_bytes(content.data)
         for name in parcel.models:
             if not (home / name).exists():
                 if not parcel.model_files:
