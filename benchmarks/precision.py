@@ -1,7 +1,6 @@
 """Print what bfloat16 gains for each encoder, and how far it moves the grades of Byra's patients."""
 
 import argparse
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from benchmarks.ultrasound_data import byra_screens, clean_frames, print_table
+from benchmarks.ultrasound_shift import trained
 from liverd.daemon.tasks.devices import compiled_networks
 from liverd.daemon.tasks.encoder_weights import EncoderWeights
 from liverd.models.ultrasound.features.extraction import Extractor
-from liverd.models.ultrasound.grading.grader import Grader
 from liverd.models.ultrasound.grading.labelled_exam import LabelledExam
 from liverd.models.ultrasound.grading.recipe import PAPER_ENCODERS, Recipe
-from liverd.models.ultrasound.grading.training import train
 from liverd.models.ultrasound.inference.network import FrozenNetwork, Runner
 from liverd.models.ultrasound.inference.openvino_runner import has_bfloat16
 from liverd.models.ultrasound.results import Grading, grade_of_fat_percent
@@ -49,9 +47,7 @@ def gradings(
 ) -> Iterator[tuple[Grading, Grading]]:
     """Each patient's in both precisions, by a model that was trained in float32 on other patients."""
     for fold in range(FOLDS):
-        others = [exam for row, exam in enumerate(exact) if row % FOLDS != fold]
-        with tempfile.TemporaryDirectory() as folder:
-            grader = Grader(train(others, recipe, Path(folder, "model"), "Byra", True, "biopsy"))
+        grader = trained([exam for row, exam in enumerate(exact) if row % FOLDS != fold], recipe)
         for one, other in zip(exact[fold::FOLDS], rounded[fold::FOLDS], strict=True):
             yield grader.grade(one.features), grader.grade(other.features)
 

@@ -62,9 +62,9 @@ SETTINGS: dict[str, Alteration] = {
 SCANNERS: dict[str, Alteration] = {f"Scanner {seed}": partial(as_another_scanner, seed=seed) for seed in range(1, 6)}
 
 
-def trained(exams: Sequence[LabelledExam]) -> Grader:
+def trained(exams: Sequence[LabelledExam], recipe: Recipe | None = None) -> Grader:
     with tempfile.TemporaryDirectory() as folder:
-        return Grader(train(exams, Recipe(), Path(folder, "model"), "Byra", True, "biopsy"))
+        return Grader(train(exams, recipe or Recipe(), Path(folder, "model"), "Byra", True, "biopsy"))
 
 
 def outcomes(exams: Sequence[LabelledExam], gradings: Sequence[Grading]) -> tuple[object, ...]:
