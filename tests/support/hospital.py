@@ -15,7 +15,7 @@ from liverd.daemon.simulation.datasets import part10_bytes, ultrasound_dataset
 from liverd.daemon.store.tables.core import exams
 from liverd.daemon.store.tables.labs import lab_observations
 from liverd.daemon.upkeep import requests
-from liverd.daemon.upkeep.erasure import erase_patient
+from liverd.daemon.upkeep.erasure import erase_patient, prepare_erasure
 from liverd.daemon.upkeep.erasure_plan import Wanted
 from tests.support.hl7_messages import message, msh, obr, obx, segment
 from tests.support.rejection_notes import rejection_note
@@ -192,13 +192,16 @@ class Hospital:
 
     def do_erase(self):
         if chart := self._any(self._live()):
-            results_before, exams_before = self._stored(but=chart)
+            first_results, first_exams = self._stored(but=chart)
             wanted = Wanted(chart.ids[-1], chart.issuer, chart.birth)
-            erase_patient(self.daemon.settings, self.daemon.database, wanted, drop_corrections=True)
+            plan = prepare_erasure(self.daemon.settings, self.daemon.database, wanted)
+            # Planning reads the feed again, which brings back the patients whom a mistyped issuer had hidden.
+            results, exam_ids = before = self._stored(but=chart)
+            assert results | first_results == results and exam_ids == first_exams, "planning touched someone else"
+            erase_patient(self.daemon.settings, self.daemon.database, wanted, plan, drop_corrections=True)
             chart.is_erased = True
-            results, exam_ids = self._stored(but=chart)
-            # Erasure first reads the feed again, which brings back the patients whom a mistyped issuer had hidden.
-            assert results | results_before == results and exam_ids == exams_before, "erasure touched someone else"
+            after = self._stored(but=chart)
+            assert after == before, f"erasure touched someone else: {before} became {after}"
             with self.daemon.database.read() as connection:
                 values = set(connection.scalars(select(lab_observations.c.value).filter_by(analyte="ast_u_l"))) - {None}
             assert not values & {each.ast for each in self.draws if each.chart.survivor is chart}, "results remain"
